@@ -1,0 +1,10 @@
+from .comparison import compare_verifiers as compare_verifiers
+from .dispatch import SSV as SSV
+from .dispatch import GuardedDispatcher as GuardedDispatcher
+from .dispatch import replay as replay
+from .errors import InputError as InputError
+from .harness import read_episodes as read_episodes
+from .ledger import certify as certify
+from .ledger import uplift_ceiling as uplift_ceiling
+from .paired import compare_paired as compare_paired
+from .residual import audit_residual as audit_residual

@@ -1,0 +1,91 @@
+"""Argument checks shared by the statistics."""
+
+import math
+from collections.abc import Sized
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from verifier_ledger.errors import InputError
+
+
+def _range_in_words(low: float, high: float) -> str:
+    if math.isinf(high):
+        return "" if math.isinf(low) else f" of at least {low:,}"
+    return f" of at most {high:,}" if math.isinf(low) else f" from {low:,} to {high:,}"
+
+
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return `value` as a finite float from `low` to `high`, both included."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        checked = float(value)
+        if math.isfinite(checked) and low <= checked <= high:
+            return checked
+    raise InputError(f"{name} must be a number{_range_in_words(low, high)}, not {value!r}.")
+
+
+def whole(name: str, value: object, low: float = 0, high: float = math.inf) -> int:
+    """Return `value` as an int from `low` to `high`, both included."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+        return int(value)
+    raise InputError(f"{name} must be a whole number{_range_in_words(low, high)}, not {value!r}.")
+
+
+def probability(name: str, value: object) -> float:
+    """Return `value` as a float strictly between 0 and 1."""
+    if isinstance(value, Real) and 0 < float(value) < 1:
+        return float(value)
+    raise InputError(f"{name} must be a number above 0 and below 1, not {value!r}.")
+
+
+def unit_scores(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    """Return a non-empty, one-dimensional array of scores in [0, 1] with none missing."""
+    try:
+        scores = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold only numbers, with none missing: {error}.") from None
+    if scores.ndim != 1:
+        raise InputError(f"{name} must be a flat sequence, but its shape is {scores.shape}.")
+    if scores.size == 0:
+        raise InputError(f"{name} is empty: there is nothing to analyse.")
+    faulty = ~((scores >= 0) & (scores <= 1))
+    if faulty.any():
+        first = int(faulty.argmax())
+        cause = "is missing" if np.isnan(scores[first]) else f"is {scores[first]:g}, outside [0, 1]"
+        raise InputError(
+            f"{name}[{first}] {cause} ({faulty.sum():,} of {scores.size:,} values are unusable)."
+        )
+    return scores
+
+
+def binary_labels(name: str, values: ArrayLike) -> NDArray[np.bool_]:
+    """Return a non-empty, one-dimensional array of 0/1 labels as booleans."""
+    labels = unit_scores(name, values)
+    fractional = (labels > 0) & (labels < 1)
+    if fractional.any():
+        first = int(fractional.argmax())
+        raise InputError(f"{name}[{first}] is {labels[first]:g}, but a label must be 0 or 1.")
+    return labels.astype(np.bool_)
+
+
+def same_length(**arrays: Sized) -> None:
+    """Require one entry per row in each of the named arrays."""
+    if len({len(array) for array in arrays.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(array):,}" for name, array in arrays.items())
+        raise InputError(f"The lengths must be equal, but {lengths}.")
+
+
+def group_codes(groups: ArrayLike, rows: int) -> NDArray[np.intp]:
+    """Number the groups 0, 1, ... by first appearance, for a table of `rows` rows."""
+    import pandas as pd  # only grouped data pays for this import
+
+    names = np.asarray(groups, dtype=None if isinstance(groups, np.ndarray) else object)
+    if names.shape != (rows,):
+        raise InputError(f"groups needs one name for each of {rows:,} rows, not {names.shape}.")
+    codes: NDArray[np.intp] = pd.factorize(names)[0]
+    if (codes < 0).any():
+        raise InputError(f"groups[{int(codes.argmin())}] is missing: every row needs a group.")
+    return codes

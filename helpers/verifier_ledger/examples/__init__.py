@@ -1,0 +1,1 @@
+"""Writers of the small example files that the notebooks in `yours/` default to."""

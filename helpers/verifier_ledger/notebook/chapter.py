@@ -1,0 +1,147 @@
+"""One run of a notebook: its parameters, what it shows, and what it writes."""
+
+import base64
+import json
+from collections.abc import MutableMapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from IPython.display import display
+
+from verifier_ledger.errors import InputError
+from verifier_ledger.layout import current_book
+from verifier_ledger.notebook import markup
+from verifier_ledger.notebook.parameters import check_parameters
+from verifier_ledger.notebook.rules import Rule
+from verifier_ledger.recorded.reported import Reported, load_reported
+from verifier_ledger.results import Result, to_json_value
+from verifier_ledger.storage import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESULTS = "results.json"
+RESULTS_VERSION = 1
+AGREEMENTS = ("yes", "no", "partly", "not comparable", "not tested")
+
+
+def _show(bundle: dict[str, str], metadata: dict[str, Any] | None = None) -> None:
+    display(bundle, metadata=metadata, raw=True)  # type: ignore[no-untyped-call]
+
+
+class Chapter:
+    """Check a notebook's parameters, caption its evidence and write its ``results.json``.
+
+    Parameters
+    ----------
+    namespace
+        The notebook's ``globals()``. Checked values are written back into it.
+    **parameters
+        A rule from `verifier_ledger.notebook.rules` for each parameter other than
+        ``output_dir``, ``seed``, ``data``, ``data_dir`` and ``columns``.
+    """
+
+    plain = staticmethod(markup.plain)
+
+    def __init__(self, namespace: MutableMapping[str, Any], /, **parameters: Rule) -> None:
+        check_parameters(namespace, parameters)
+        self._data: str | None = namespace.get("data")
+        self._seed: int = namespace["seed"]
+        self._claims: dict[str, dict[str, str]] = {}
+        self.output_dir = Path(namespace["output_dir"])
+        try:
+            self.output_dir.mkdir(parents=True, exist_ok=True)
+            # A run that fails must not leave an earlier run's verdict to be read as its own.
+            (self.output_dir / RESULTS).unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(f"parameter output_dir cannot be written to: {error}.") from None
+
+    def data_file(self, example: str) -> Path:
+        """Return the ``data`` parameter as a path or, where it is not set, the named example."""
+        if self._data is None:
+            return current_book() / "data" / "examples" / example
+        if not Path(self._data).exists():
+            raise InputError(f"parameter data names {self._data}, which does not exist.")
+        return Path(self._data)
+
+    @property
+    def evidence(self) -> dict[str, str]:
+        """The ``kind`` and ``on`` of evidence that comes from `data_file`."""
+        if self._data is None:
+            return {"kind": "simulated", "on": "the example file"}
+        return {"kind": "measured", "on": Path(self._data).name}
+
+    def say(self, text: str) -> None:
+        """Show a paragraph of Markdown. Pass a reader's names through `plain`."""
+        _show({"text/markdown": text})
+
+    def figure(
+        self, figure: "Figure", name: str, caption: str, *, kind: str, on: str | None = None
+    ) -> None:
+        """Save a figure as ``name.png`` and show it over its caption."""
+        path = self.output_dir / f"{name}.png"
+        figure.savefig(path, metadata={"Software": None})
+        image = base64.b64encode(path.read_bytes()).decode()
+        _show({"image/png": image}, {"image/png": {"alt": caption}})
+        _show({"text/html": markup.caption(caption, kind, on)})
+
+    def table(
+        self,
+        frame: pd.DataFrame,
+        caption: str,
+        *,
+        kind: str,
+        on: str | None = None,
+        formats: markup.Formats | None = None,
+    ) -> None:
+        """Show a table over its caption. `formats` gives a format string or function by column."""
+        _show({"text/html": markup.table(frame, formats) + markup.caption(caption, kind, on)})
+
+    def reported(self, claim: str) -> Reported:
+        """Return what a source study reports under the id `claim`."""
+        return load_reported()[claim]
+
+    def claim(self, claim: str, *, ours: str, kind: str, agrees: str) -> None:
+        """Set our finding beside a reported one, for `show_claims` and the book's claims page."""
+        if agrees not in AGREEMENTS:
+            raise ValueError(f"agrees must be one of {', '.join(AGREEMENTS)}, not {agrees!r}.")
+        self._claims[self.reported(claim).id] = {"ours": ours, "kind": kind, "agrees": agrees}
+
+    def show_claims(self) -> None:
+        """Show this chapter's claims: what was reported, and what we find."""
+        self.table(
+            claims_table(self._claims, load_reported()),
+            "What the source reports, beside what this chapter finds.",
+            kind="reported",
+            on="the second column; ours are of the kind stated beside them",
+        )
+
+    def finish(self, answer: Result | str, /, **results: Any) -> None:
+        """Show the answer and write ``results.json``, a result's fields at its top level."""
+        if isinstance(answer, Result):
+            results = answer.to_dict() | results
+            self.say(self.plain(answer.sentence))
+        else:
+            results = {"sentence": answer} | results
+            self.say(answer)
+        results = {"format_version": RESULTS_VERSION, "seed": self._seed} | results
+        if self._claims:
+            results["claims"] = self._claims
+        text = json.dumps(to_json_value(results), indent=1, allow_nan=False)
+        write_atomically(self.output_dir / RESULTS, text + "\n")
+
+
+def claims_table(ours: dict[str, dict[str, str]], reported: dict[str, Reported]) -> pd.DataFrame:
+    """Join our findings to the reported claims, in the order of the reported table."""
+    return pd.DataFrame(
+        {
+            "Claim": row.claim,
+            "Reported": row.text,
+            "Ours": ours[row.id]["ours"],
+            "Our evidence": ours[row.id]["kind"],
+            "Agrees": ours[row.id]["agrees"],
+        }
+        for row in reported.values()
+        if row.id in ours
+    )

@@ -1,0 +1,1 @@
+"""Loaders of the recordings in `data/`. They need no model library and no network."""

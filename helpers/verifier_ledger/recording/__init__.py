@@ -1,0 +1,1 @@
+"""The slow, optional step that writes `data/`: one study for each `record` command."""
