@@ -1,0 +1,254 @@
+"""Compare two systems that were scored on the same tasks."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import fft, optimize, special
+
+from verifier_ledger import checks
+from verifier_ledger.errors import InputError
+from verifier_ledger.results import Result
+
+Floats = NDArray[np.float64]
+
+_TAIL = 0.025
+_DRAWS = 9_999
+# With fewer disagreements than about this, the bootstrap's 95% interval covers far less often.
+_ENOUGH = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PairedComparison(Result):
+    """The difference between two systems on the same tasks.
+
+    Attributes
+    ----------
+    difference : float
+        Mean score of `a` minus mean score of `b`, every task weighing the same.
+    interval : tuple of float
+        A 95% interval for the difference.
+    p_value : float
+        Two-sided, against no difference.
+    mean_a, mean_b : float
+        The mean scores.
+    pairs : int
+        The number of tasks.
+    groups : int
+        The number of independent units; equal to `pairs` without groups.
+    a_better, b_better : int
+        Tasks on which each system scored higher: the discordant pairs.
+    interval_method : str
+        "bootstrap" or "bounded".
+    test : str
+        "exact McNemar", "bounded" or "sign-flip".
+    """
+
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    mean_a: float
+    mean_b: float
+    pairs: int
+    groups: int
+    a_better: int
+    b_better: int
+    interval_method: str
+    test: str
+
+    @property
+    def sentence(self) -> str:
+        """The comparison in words."""
+        low, high = self.interval
+        if self.p_value <= 2 * _TAIL and (low > 0 or high < 0):
+            verdict = f"A scores {'higher' if low > 0 else 'lower'} than B"
+        else:
+            verdict = "Inconclusive"
+        tasks = f"{self.pairs:,} task{'s' * (self.pairs > 1)}"
+        if self.groups < self.pairs:
+            tasks += f" in {self.groups:,} group{'s' * (self.groups > 1)}"
+        p_value = "p < 1e-12" if self.p_value < 1e-12 else f"p = {self.p_value:.3g}"
+        return (
+            f"{verdict}: A minus B is {100 * self.difference:+.2f} points on {tasks} "
+            f"(95% interval {100 * low:+.2f} to {100 * high:+.2f}; {self.test} test, {p_value})."
+        )
+
+
+def compare_paired(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    groups: ArrayLike | None = None,
+    method: Literal["auto", "bounded", "bootstrap"] = "auto",
+    seed: int = 0,
+) -> PairedComparison:
+    """Estimate and test the difference between two systems' mean scores on the same tasks.
+
+    Parameters
+    ----------
+    a, b : array_like
+        Scores in [0, 1], one for each task, in the same order.
+    groups : array_like, optional
+        A name for each task. Tasks with one name may depend on each other, as repeated runs of
+        one problem do. Groups are taken to be independent.
+    method : {"auto", "bounded", "bootstrap"}
+        "bounded" assumes only that scores lie in [0, 1]. "auto" is the same, but gives the
+        customary percentile bootstrap interval for pass/fail scores with more than about 20
+        discordant pairs. "bootstrap" extends that interval to fractional scores and groups,
+        with a sign-flip test, once 20 groups differ. It is narrower, and too narrow if large
+        differences are rare.
+    seed : int
+        For the random draws of ``method="bootstrap"``. The other methods draw nothing.
+
+    Returns
+    -------
+    PairedComparison
+
+    Notes
+    -----
+    The bounded method is Gaffke's: add one unseen group, as large as the largest and with the
+    worst possible difference, and reweight all groups by independent exponential variables. An
+    end of the interval is the 2.5% point of the reweighted mean. On pass/fail scores its test is
+    the exact McNemar test.
+
+    Examples
+    --------
+    >>> a = [1] * 24 + [0] * 5 + [1] * 349
+    >>> b = [0] * 24 + [1] * 5 + [1] * 349
+    >>> result = compare_paired(a, b)
+    >>> [round(100 * end, 2) for end in result.interval], round(result.p_value, 5)
+    ([2.38, 7.94], 0.00055)
+    """
+    first, second = checks.unit_scores("a", a), checks.unit_scores("b", b)
+    checks.same_length(a=first, b=second)
+    rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**63 - 1))
+    if method not in ("auto", "bounded", "bootstrap"):
+        raise InputError(f"method must be 'auto', 'bounded' or 'bootstrap', not {method!r}.")
+    gaps = first - second
+    codes = np.arange(len(gaps)) if groups is None else checks.group_codes(groups, len(gaps))
+    sizes = np.bincount(codes)
+    units = _Units.tally(np.bincount(codes, gaps) / sizes, sizes / sizes.max())
+
+    if units.are_pass_fail:
+        wins, losses = (int(units.counts[units.gaps == gap].sum()) for gap in (1, -1))
+        test, p_value = "exact McNemar", _mcnemar(wins, losses)
+        spread = wins + losses - (wins - losses) ** 2 / len(sizes)
+        bootstrap = method != "bounded" and spread >= _ENOUGH
+        interval = _exact_bootstrap(wins, losses, len(sizes)) if bootstrap else _bounded(units)
+    elif bootstrap := method == "bootstrap" and units.can_be_resampled:
+        test, p_value = "sign-flip", _sign_flip(units, rng)
+        interval = _sampled_bootstrap(units, rng)
+    else:
+        test, p_value = "bounded", 2 * min(_at_most(0, units), _at_most(0, units.swapped))
+        interval = _bounded(units)
+    return PairedComparison(
+        difference=float(gaps.mean()),
+        interval=interval,
+        p_value=float(np.clip(p_value, np.finfo(float).tiny, 1)),
+        mean_a=float(first.mean()),
+        mean_b=float(second.mean()),
+        pairs=len(gaps),
+        groups=len(sizes),
+        a_better=int((gaps > 0).sum()),
+        b_better=int((gaps < 0).sum()),
+        interval_method="bootstrap" if bootstrap else "bounded",
+        test=test,
+    )
+
+
+@dataclass(frozen=True)
+class _Units:
+    """Each distinct kind of group: its mean gap, its size over the largest, and how many."""
+
+    gaps: Floats
+    weights: Floats
+    counts: NDArray[np.int64]
+
+    @classmethod
+    def tally(cls, gaps: Floats, weights: Floats) -> "_Units":
+        # Complex numbers sort as pairs, many times faster than the rows of a matrix.
+        kinds, counts = np.unique(gaps.round(12) + 1j * weights, return_counts=True)
+        return cls(kinds.real.copy(), kinds.imag.copy(), counts)
+
+    @property
+    def swapped(self) -> "_Units":
+        return _Units(-self.gaps, self.weights, self.counts)
+
+    @property
+    def are_pass_fail(self) -> bool:
+        return bool(np.isin(self.gaps, (-1, 0, 1)).all() and (self.weights == 1).all())
+
+    @property
+    def can_be_resampled(self) -> bool:
+        """Whether enough groups differ, and enough depart from the commonest difference."""
+        alike = np.bincount(np.unique(self.gaps, return_inverse=True)[1], self.counts).max()
+        return bool(min(self.counts[self.gaps != 0].sum(), self.counts.sum() - alike) >= _ENOUGH)
+
+
+def _mcnemar(wins: int, losses: int) -> float:
+    return (
+        1.0
+        if wins == losses
+        else 2 * float(special.betainc(max(wins, losses), min(wins, losses) + 1, 0.5))
+    )
+
+
+def _exact_bootstrap(wins: int, losses: int, pairs: int) -> tuple[float, float]:
+    """The percentile interval of infinitely many resamples, by convolving one draw's law."""
+    size = fft.next_fast_len(2 * pairs + 1, real=True)
+    one_draw = np.array([losses, pairs - wins - losses, wins]) / pairs
+    law = fft.irfft(fft.rfft(one_draw, size) ** pairs, size)
+    low, high = (np.searchsorted(law.cumsum(), [_TAIL, 1 - _TAIL]) - pairs) / pairs
+    return float(low), float(high)
+
+
+def _sampled_bootstrap(units: _Units, rng: np.random.Generator) -> tuple[float, float]:
+    total = units.counts.sum()
+    shares, sums = units.counts / total, units.weights * units.gaps
+    draws = (rng.multinomial(total, shares) for _ in range(_DRAWS))
+    low, high = np.quantile([n @ sums / (n @ units.weights) for n in draws], [_TAIL, 1 - _TAIL])
+    return float(low), float(high)
+
+
+def _sign_flip(units: _Units, rng: np.random.Generator) -> float:
+    sums = units.weights * units.gaps
+    signs = (2 * rng.binomial(units.counts, 0.5) - units.counts for _ in range(_DRAWS))
+    flipped = np.abs([net @ sums for net in signs])
+    return float((1 + (flipped >= abs(units.counts @ sums) - 1e-9).sum()) / (1 + _DRAWS))
+
+
+def _bounded(units: _Units) -> tuple[float, float]:
+    return _lower_end(units), -_lower_end(units.swapped)
+
+
+def _lower_end(units: _Units) -> float:
+    mean = float(np.average(units.gaps, weights=units.counts * units.weights))
+    floor = -1 + 1e-9
+    if mean <= floor or _at_most(floor, units) >= _TAIL:
+        return -1.0
+    # The normal score is nearly linear in the level, so the root takes few steps.
+    target = special.ndtri(_TAIL)
+    return float(
+        optimize.brentq(lambda m: _normal_score(m, units) - target, floor, mean, xtol=1e-9)
+    )
+
+
+def _at_most(level: float, units: _Units) -> float:
+    """The chance that the reweighted mean, with the worst unseen group, is at most `level`."""
+    return float(special.ndtr(_normal_score(level, units)))
+
+
+def _normal_score(level: float, units: _Units) -> float:
+    """`_at_most` on the normal scale, by the saddlepoint formula for a sum of gamma variables."""
+    scales = np.append(units.weights * (units.gaps - level), -1 - level)
+    shapes = np.append(units.counts, 1.0)
+    if scales.max() <= 1e-14:
+        return 40.0  # certain
+    poles = (1 - 1e-12) / np.array([scales.min(), scales.max()])
+    tilt = optimize.brentq(lambda t: shapes @ (scales / (1 - t * scales)), *poles, maxiter=500)
+    root = np.sign(tilt) * np.sqrt(max(0, 2 * shapes @ np.log1p(-tilt * scales)))
+    if abs(root) < 1e-4:
+        return 0.0  # the correction below is 0/0 at the centre
+    curvature = shapes @ (scales / (1 - tilt * scales)) ** 2
+    return float(root + np.log(tilt * np.sqrt(curvature) / root) / root)

@@ -1,0 +1,89 @@
+"""Read one cell as people type it. A cell that cannot be read raises `CellError`."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+TRUTH_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0}
+PASS_WORDS = {
+    **dict.fromkeys(("pass", "passed", "correct", "good"), 1.0),
+    **dict.fromkeys(("fail", "failed", "incorrect", "bad"), 0.0),
+}
+
+
+class CellError(Exception):
+    """What is wrong with a cell; the collector adds where it is."""
+
+
+def shown(cell: object) -> str:
+    """A cell quoted for a message, cut to a readable length."""
+    text = str(cell)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def keyword(cell: object) -> str:
+    """A cell's text without its case, outer spaces or full-width forms."""
+    return unicodedata.normalize("NFKC", str(cell)).strip().casefold()
+
+
+def read_name(cell: object) -> str | None:
+    """An identifier, or None if blank. Text such as "NA" or "007" is kept as it is."""
+    if isinstance(cell, float):
+        if math.isnan(cell):
+            return None
+        cell = int(cell) if cell.is_integer() else cell
+    return None if cell is None else unicodedata.normalize("NFC", str(cell)).strip() or None
+
+
+def read_label(cell: object) -> str | None:
+    """Whether an item is "good" or "bad", or None if blank."""
+    word = keyword(cell)
+    if word in _BLANKS:
+        return None
+    if word in PASS_WORDS:
+        return "good" if PASS_WORDS[word] else "bad"
+    if word in TRUTH_WORDS or _NUMBER.fullmatch(word):
+        raise CellError(f"{shown(cell)} could mean a good item or a bad one. Write good or bad.")
+    raise CellError(f"{shown(cell)} is not a label. Write good or bad.")
+
+
+@dataclass(frozen=True)
+class Number:
+    """The numbers that a column may hold, and the words that stand for them."""
+
+    expected: str
+    low: float = -math.inf
+    high: float = math.inf
+    binary: bool = False
+    words: Mapping[str, float] = field(default_factory=dict)
+    advice: str = ""
+
+    def read(self, cell: object) -> float:
+        """The cell's value, or NaN if blank."""
+        text = keyword(cell)
+        if text in _BLANKS:
+            return math.nan
+        if text in self.words:
+            return self.words[text]
+        digits = text.removesuffix("%").rstrip().replace("\N{MINUS SIGN}", "-")
+        if _NUMBER.fullmatch(digits):
+            value = float(digits.replace(",", ".")) / (100 if text.endswith("%") else 1)
+            allowed = value in (0, 1) if self.binary else self.low <= value <= self.high
+            if allowed and math.isfinite(value):
+                return value
+        raise CellError(f"{shown(cell)} is not {self.expected}. {self.advice}".rstrip())
+
+
+def decimal_mark(cell: object) -> tuple[str, bool] | None:
+    """The comma or point in a number typed as text, and whether it may group thousands."""
+    if isinstance(cell, str):
+        for mark in ",.":
+            if mark in cell:
+                return mark, _MAYBE_THOUSANDS.fullmatch(cell.strip()) is not None
+    return None

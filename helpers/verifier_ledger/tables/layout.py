@@ -1,0 +1,83 @@
+"""The columns of a table, and how a user's header maps onto them."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from verifier_ledger.errors import InputError
+from verifier_ledger.tables.cells import Number, keyword, read_name, shown
+
+
+@dataclass(frozen=True)
+class Column:
+    """One of our columns: numbers, or text read by a function."""
+
+    name: str
+    holds: Number | Callable[[object], str | None] = read_name
+    required: bool = True
+    may_be_blank: bool = False
+
+
+def listed(names: Sequence[object], most: int = 12) -> str:
+    """Names quoted for a message, the first few only."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(shown(name) for name in names[:most]) + more
+
+
+def _key(name: object) -> str:
+    """What is left of a column name without its case, spaces and joining marks."""
+    return "" if name is None else re.sub(r"[\s_\-\ufeff]+", "", keyword(name))
+
+
+class Layout:
+    """Our columns, each under the name that it has in the user's file."""
+
+    def __init__(self, columns: Sequence[Column], renamed: Mapping[str, str] | None) -> None:
+        self.columns = columns
+        theirs = _their_names(renamed, [column.name for column in columns])
+        self._ours = {_key(c.name): c.name for c in columns if c.name not in theirs}
+        self._ours |= {_key(their): our for our, their in theirs.items()}
+        self._needed = {c.name: c.name for c in columns if c.required} | theirs
+
+    def find(self, header: Sequence[object]) -> dict[str, list[int]]:
+        """The positions in `header` of each of our columns that it has."""
+        found: dict[str, list[int]] = {}
+        for position, name in enumerate(header):
+            if our := self._ours.get(_key(name)):
+                found.setdefault(our, []).append(position)
+        return found
+
+    def missing(self, header: Sequence[object]) -> list[str]:
+        """Our names for the needed columns that `header` lacks."""
+        found = self.find(header)
+        return [our for our in self._needed if our not in found]
+
+    def require(self, header: Sequence[object], where: str) -> None:
+        """Refuse a header that lacks a needed column."""
+        if missing := self.missing(header):
+            names = [name for name in header if _key(name)]
+            raise InputError(
+                f"{where}: no column named {listed([self._needed[our] for our in missing])}. "
+                f"Found {listed(names) or 'nothing'}. Map your names to ours with `columns`, "
+                f'such as {{"your name": "{missing[0]}"}}.'
+            )
+
+
+def _their_names(renamed: Mapping[str, str] | None, ours: list[str]) -> dict[str, str]:
+    """Check the user's `columns`, and key it by our names."""
+    if renamed is None:
+        return {}
+    usage = f'`columns` maps your names to ours, such as {{"your name": "{ours[0]}"}}'
+    if not isinstance(renamed, Mapping):
+        raise InputError(f"{usage}; got {shown(renamed)}.")
+    known = {_key(name): name for name in ours}
+    pairs = list(renamed.items())
+    if unknown := [our for _, our in pairs if _key(our) not in known]:
+        # Only one reading is possible when the keys are all ours and the values are not.
+        if any(_key(name) not in known for name in renamed):
+            raise InputError(f"{usage}. Ours are {listed(ours)}, not {listed(unknown)}.")
+        pairs = [(their, our) for our, their in pairs]
+    theirs = {known[_key(our)]: str(their) for their, our in pairs}
+    if len({_key(their) for their in theirs.values()} - {""}) < len(pairs):
+        raise InputError(f"{usage}, one to one; got {dict(renamed)}.")
+    return theirs
