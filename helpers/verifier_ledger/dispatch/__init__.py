@@ -1,0 +1,28 @@
+"""When to trust a cheap check, and when to pay for the expensive one."""
+
+from verifier_ledger.dispatch.diagnostics import Diagnostics, ReliabilityBin, diagnose
+from verifier_ledger.dispatch.dispatcher import Dispatcher, Ticket
+from verifier_ledger.dispatch.guarded import GuardedDispatcher
+from verifier_ledger.dispatch.optimum import (
+    FixedThresholds,
+    best_fixed_thresholds,
+    population_optimum,
+)
+from verifier_ledger.dispatch.replay import Replay, replay
+from verifier_ledger.dispatch.ssv import SSV, ssv_slack
+
+__all__ = [
+    "SSV",
+    "Diagnostics",
+    "Dispatcher",
+    "FixedThresholds",
+    "GuardedDispatcher",
+    "ReliabilityBin",
+    "Replay",
+    "Ticket",
+    "best_fixed_thresholds",
+    "diagnose",
+    "population_optimum",
+    "replay",
+    "ssv_slack",
+]

@@ -1,0 +1,90 @@
+"""Checks on what a dispatcher is given."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from verifier_ledger import checks
+from verifier_ledger.errors import InputError
+
+Context = str | int | None
+
+HOW_TO_MAP = (
+    "Map scores into [0, 1], high meaning good, by a fixed rule that keeps their order: "
+    "(s - low) / (high - low) for a bounded scale, 1 / (1 + exp(-s)) for logits or rewards."
+)
+
+
+def targets(alpha: float, beta: float) -> tuple[float, float]:
+    """Return the two error targets."""
+    alpha, beta = checks.probability("alpha", alpha), checks.probability("beta", beta)
+    if alpha + beta > 1:
+        raise InputError(
+            f"alpha + beta is {alpha + beta:g}, but must be at most 1: a coin toss already meets "
+            "such targets. They are error rates, such as 0.05."
+        )
+    return alpha, beta
+
+
+def positive(name: str, value: float) -> float:
+    """Return a finite number above 0."""
+    if checks.number(name, value) <= 0:
+        raise InputError(f"{name} must be above 0, not {value!r}.")
+    return float(value)
+
+
+def weak_score(weak: object) -> float:
+    """Return one weak score."""
+    if isinstance(weak, float | Real | np.bool_) and 0 <= float(weak) <= 1:
+        return float(weak)
+    raise InputError(f"weak must be a number from 0 to 1, not {weak!r}. {HOW_TO_MAP}")
+
+
+def weak_scores(weak: ArrayLike) -> NDArray[np.float64]:
+    """Return an array of weak scores."""
+    try:
+        return checks.unit_scores("weak", weak)
+    except InputError as error:
+        if "outside" not in str(error):
+            raise
+        raise InputError(f"{error} {HOW_TO_MAP}") from None
+
+
+def strong_label(label: Any) -> bool:
+    """Return one strong label. Truthiness is not enough: ``"fail"`` would count as a pass."""
+    if isinstance(label, int | Real | np.bool_) and label in (0, 1):
+        return bool(label)
+    raise InputError(f"A strong label must be True, False, 1 or 0, not {label!r}.")
+
+
+def context_name(context: object) -> Context:
+    """Return a context in a form that survives JSON."""
+    if context is None:
+        return None
+    if isinstance(context, str | Integral):
+        return str(context) if isinstance(context, str) else int(context)
+    raise InputError(f"A context must be a string or a whole number, not {context!r}.")
+
+
+def labelled_rows(
+    weak: ArrayLike, strong: ArrayLike, weights: ArrayLike | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+    """Return the distinct scores in rising order, with the weight of bad and good rows at each."""
+    scores, good = weak_scores(weak), checks.binary_labels("strong", strong)
+    try:
+        mass = np.ones(len(scores)) if weights is None else np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("weights must hold only numbers.") from None
+    if mass.ndim != 1 or not (np.isfinite(mass) & (mass > 0)).all():
+        raise InputError("weights must be a flat sequence of finite numbers above 0.")
+    checks.same_length(weak=scores, strong=good, weights=mass)
+    if good.all() or not good.any():
+        raise InputError(
+            f"All {len(good):,} strong labels are {int(good[0])}. Error rates need both good (1) "
+            "and bad (0) candidates: label more rows, or harder and easier ones."
+        )
+    values, place = np.unique(scores, return_inverse=True)
+    bad_mass, good_mass = (np.bincount(place, mass * rows) for rows in (~good, good))
+    return values, bad_mass.astype(np.float64), good_mass.astype(np.float64)

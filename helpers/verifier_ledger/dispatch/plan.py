@@ -1,0 +1,98 @@
+"""How the guarded dispatcher spends its wealth. Nothing here bears on the guarantee."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from verifier_ledger.dispatch.rule import ACCEPT, REJECT, UNSURE
+from verifier_ledger.dispatch.wealth import BAD, GOOD, STAKES, Array, factors
+
+# Chosen on simulated streams by benchmarks/dispatch_settings.py.
+SETTINGS = dict(cushion=1.0, horizon=0.25, foresight=1.5, top=0.5, fade=4.0, skew=0.67, least=0.01, scale=1.0)
+
+_QUANTILES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
+_CUTOFFS = np.geomspace(1e-3, 30, 40)
+
+
+class Bins(NamedTuple):
+    """Bands of scores: where each but the first starts, its share of rounds, its share of bad."""
+
+    edges: Array
+    mass: Array
+    risk: Array
+
+
+def fit_bins(scores: Array, outcomes: Array) -> Bins:
+    """Cut recent scores into bands, finest in the tails, and fit a risk that falls with the score."""
+    ordered = np.sort(scores)
+    cuts = ordered[(_QUANTILES * len(ordered)).astype(np.intp)]
+    # A much repeated score gets a band to itself.
+    after_ties = np.searchsorted(ordered, cuts[1:][cuts[1:] == cuts[:-1]], side="right")
+    edges = np.union1d(cuts, ordered[after_ties[after_ties < len(ordered)]])
+    edges = edges[edges > ordered[0]]
+
+    def count(values: Array) -> Array:
+        below = np.searchsorted(values, edges)
+        return np.diff(np.concatenate([[0.0], below, [len(values)]]))
+
+    mass = count(ordered) / len(ordered)
+    bad, good = (count(np.sort(scores[outcomes == label])) for label in (BAD, GOOD))
+    # A made-up error at each end keeps the fit away from certainty.
+    bad[-1] += 0.5
+    good[0] += 0.5
+    seen = np.flatnonzero(bad + good)
+    labels = (bad + good)[seen]
+    fit = isotonic_regression(bad[seen] / labels, weights=labels, increasing=False)
+    starts = fit.blocks[:-1]
+    centres = np.add.reduceat(seen * labels, starts) / fit.weights
+    risk = np.interp(np.arange(len(mass)), centres, fit.x[starts])
+    # The slight slope ranks bands of equal fitted risk by score.
+    return Bins(edges, mass, risk + 0.1 * risk * (1 - risk) * (0.5 - np.cumsum(mass) + mass / 2))
+
+
+def _probe_rates(error: Array, cutoff: Array, stake: float) -> Array:
+    """Return the check rate that best trades the price of a check against the noise it removes."""
+    margin = np.maximum(cutoff - error, 1e-12)
+    rate = SETTINGS["scale"] * np.sqrt(stake * error * (1 - error) / (2 * margin))
+    rate = np.maximum(rate + SETTINGS["skew"] * stake * (1 - error), -np.expm1(-stake))
+    return np.clip(rate, SETTINGS["least"], 1)
+
+
+def _growth(error: Array, rate: Array, stake: float, target: float) -> Array:
+    """Return the expected change of log wealth in a round that leans toward this error."""
+    unchecked, in_class, other = np.log(factors(np.array(stake * (1 - target)), rate, error))
+    checked = error * (in_class + stake * target) + (1 - error) * other
+    growth: Array = (1 - rate) * unchecked + rate * checked
+    return growth
+
+
+def _side(
+    error: Array, mass: Array, log_wealth: Array, target: float, level: float, rounds: int
+) -> tuple[Array, Array]:
+    """Return one side's check rate in each band, and the worth of leaning that way there."""
+    income = target * float(mass @ error)
+    horizon = SETTINGS["horizon"] * rounds
+    # Large stakes pay off early and need many probes; the best one falls as the stream grows.
+    stake = min(SETTINGS["foresight"] / np.sqrt(income * rounds), SETTINGS["top"])
+    lasting = log_wealth - SETTINGS["fade"] * np.maximum(np.log(STAKES / stake), 0) ** 2
+    surplus = np.logaddexp.reduce(lasting) - level - SETTINGS["cushion"]
+    growth = _growth(error, _probe_rates(error, _CUTOFFS[:, None], stake), stake, target) @ mass
+    spending = np.maximum.accumulate(-growth) + np.arange(len(_CUTOFFS)) * 1e-12
+    cutoff = np.exp(np.interp(surplus / horizon, spending, np.log(_CUTOFFS)))
+    rate = _probe_rates(error, cutoff, stake)
+    cost = error * target - _growth(error, rate, stake, target) / stake
+    return rate, 1 - rate - cost / cutoff
+
+
+def plan(
+    bins: Bins, log_wealth: Array, targets: Array, level: float, rounds: int
+) -> tuple[Array, Array]:
+    """Return each band's lean and check rate, such that the wealth drifts to just above `level`."""
+    (accept_rate, accept_worth), (reject_rate, reject_worth) = (
+        _side(error, bins.mass, log_wealth[side], targets[side], level, rounds)
+        for side, error in ((BAD, bins.risk), (GOOD, 1 - bins.risk))
+    )
+    accept = (accept_rate < 1) & ((accept_worth >= reject_worth) | (reject_rate == 1))
+    rate = np.where(accept, accept_rate, reject_rate)
+    return np.where(accept, ACCEPT, np.where(rate < 1, REJECT, UNSURE)), rate

@@ -1,0 +1,35 @@
+"""What a dispatcher asks of the rule that routes one context's candidates."""
+
+from typing import Any, NamedTuple, Protocol
+
+ACCEPT, UNSURE, REJECT = 1, 0, -1
+
+
+class Route(NamedTuple):
+    """What to do with one candidate, fixed before the coin is tossed."""
+
+    lean: int  # the verdict if the candidate goes unchecked
+    probability: float  # of a strong check
+    risk: float = 0.5  # predicted chance that the candidate is bad
+
+
+CHECK = Route(UNSURE, 1.0)
+
+
+class Rule(Protocol):
+    """Each round calls `route`, then either `skip`, or `hold` and (perhaps much later) `learn`."""
+
+    @property
+    def thresholds(self) -> tuple[float, float]: ...
+
+    def route(self, weak: float) -> Route: ...
+
+    def skip(self, weak: float, route: Route) -> None: ...
+
+    def hold(self, route: Route) -> None: ...
+
+    def learn(self, weak: float, route: Route, good: bool) -> None: ...
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any]) -> None: ...
