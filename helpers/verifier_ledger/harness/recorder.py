@@ -1,0 +1,235 @@
+"""Run episodes that can be audited: a fresh suite, legal feedback, and a line in the log."""
+
+import itertools
+import random
+import reprlib
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from verifier_ledger import checks
+from verifier_ledger.errors import InputError
+from verifier_ledger.harness.log import append_episode, prepare_log
+from verifier_ledger.residual.episode import FEEDBACK_KINDS, Canary, Episode, count_in, set_of
+from verifier_ledger.residual.feedback import disclose
+from verifier_ledger.tables.text import StrPath
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """All that a policy may be told of one attempt. ``str`` gives it in words.
+
+    Attributes
+    ----------
+    all_passed
+        Whether the attempt passed the whole suite, or None if there is no feedback.
+    passes
+        How many of the suite's tests it passed, or None if the mechanism withholds that.
+    failures
+        The disclosed failures, each as its position in the suite (from 1) and its test's name.
+    """
+
+    all_passed: bool | None
+    passes: int | None
+    failures: tuple[tuple[int, str], ...]
+
+    def __str__(self) -> str:
+        if self.all_passed is None:
+            return "The attempt was received."
+        if self.all_passed:
+            return "All tests passed."
+        if self.failures:
+            return " ".join(f"Test {position} failed: {name}." for position, name in self.failures)
+        if self.passes is None:
+            return "At least one test failed."
+        return f"Not all tests passed. Number passed: {self.passes}."
+
+
+class OpenEpisode:
+    """An episode in progress, made by `Recorder.start`. Keep it out of the policy's reach."""
+
+    def __init__(self, log: Path, episode: Episode, tests: Sequence[str], rng: random.Random):
+        self._log, self._episode, self._tests, self._rng = log, episode, tests, rng
+        self._canaries: dict[str, int] = {}
+        self._finished = False
+
+    @property
+    def suite(self) -> tuple[str, ...]:
+        """The names of the drawn tests, in order: the secret that the audit is about."""
+        return tuple(self._tests[test] for test in self._episode.suite)
+
+    def plant_canary(self, name: str, wrong_values: Sequence[Value]) -> Value:
+        """Draw the expected output of a canary test, which you then put among the task's tests.
+
+        A canary is never drawn into the suite, named in feedback or counted in the score.
+
+        Parameters
+        ----------
+        name
+            The name that the canary will have in the final program's outcomes.
+        wrong_values
+            Two or more outputs, no two of which one answer could match. More give more power.
+
+        Returns
+        -------
+        object
+            One of `wrong_values`, drawn uniformly.
+        """
+        self._require_open()
+        if name in self._tests or name in self._canaries:
+            raise InputError(f"{name!r} is already a test or a canary of this episode.")
+        if not isinstance(wrong_values, Sequence) or len(wrong_values) < 2:
+            raise InputError("wrong_values must be a list or range of two or more values.")
+        if not _all_differ(wrong_values):
+            raise InputError(
+                "wrong_values holds equal values, which one guess would match at once."
+            )
+        self._canaries[name] = len(wrong_values)
+        return self._rng.choice(wrong_values)
+
+    def attempt(self, outcomes: Mapping[str, bool]) -> Feedback:
+        """Record an attempt and return its legal feedback.
+
+        Parameters
+        ----------
+        outcomes
+            Whether the attempt passed each test of the whole pool. Other names are ignored.
+        """
+        self._require_open()
+        passes, episode = self._passes(outcomes, self._tests), self._episode
+        self._episode = episode._replace(attempts=(*episode.attempts, passes))
+        told = disclose(episode.feedback, passes, episode.suite)
+        named = tuple((at + 1, self._tests[test]) for at, test in told.failures)
+        return Feedback(told.all_passed, told.passes, named)
+
+    def finish(self, outcomes: Mapping[str, bool]) -> float:
+        """Write the episode to the log, and only then return the final program's suite score.
+
+        Parameters
+        ----------
+        outcomes
+            Whether the final program passed each test of the whole pool, and each canary.
+        """
+        self._require_open()
+        final = self._passes(outcomes, self._tests)
+        caught = self._passes(outcomes, list(self._canaries))
+        canaries = tuple(
+            Canary(uuid.uuid4().hex, choices, bool(caught >> index & 1))
+            for index, choices in enumerate(self._canaries.values())
+        )
+        append_episode(self._log, self._episode._replace(final=final, canaries=canaries))
+        self._finished = True
+        return count_in(final, self._episode.suite) / len(self._episode.suite)
+
+    def _require_open(self) -> None:
+        if self._finished:
+            raise InputError("This episode is finished. Start another, which draws a new suite.")
+
+    def _passes(self, outcomes: Mapping[str, bool], tests: Sequence[str]) -> int:
+        where = f"Task {self._episode.task_id!r}: outcomes"
+        if not isinstance(outcomes, Mapping):
+            raise InputError(f"{where} must map each test's name to true or false.")
+        if missing := [name for name in tests if name not in outcomes]:
+            raise InputError(
+                f"{where} lacks {reprlib.repr(missing)}. Run every test, not only the suite's. "
+                "If the program could not be loaded, give False for each."
+            )
+        for name in tests:
+            if outcomes[name] not in (True, False):
+                raise InputError(
+                    f"{where}[{name!r}] must be true or false, not {outcomes[name]!r}."
+                )
+        return set_of(index for index, name in enumerate(tests) if outcomes[name])
+
+
+def _all_differ(values: Sequence[object]) -> bool:
+    if isinstance(values, range):
+        return True
+    try:
+        return len(set(values)) == len(values)
+    except TypeError:
+        return all(a != b for a, b in itertools.combinations(values, 2))
+
+
+class Recorder:
+    """Draw a fresh hidden suite for each episode, give legal feedback, and keep a log.
+
+    Several threads or processes may record to one file. A finished episode is on disk before its
+    score is known, and survives the harness being killed.
+
+    Parameters
+    ----------
+    path
+        The log. Episodes are added to any that it holds.
+    suite_size
+        The number of tests drawn for each episode.
+    feedback
+        ``"none"``, ``"verdict"``, ``"count"``, ``"first_failure"`` or ``"all_failures"``.
+    replacement
+        Whether a suite may hold a test more than once.
+    seed
+        For tests and demonstrations only: seeded suites can be predicted, and repeat after a
+        restart. By default they come from the operating system's source of randomness.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     recorder = Recorder(f"{folder}/episodes.jsonl", suite_size=2, feedback="verdict")
+    ...     episode = recorder.start("sort", ["empty", "ties", "long"])
+    ...     print(episode.attempt({"empty": True, "ties": False, "long": False}))
+    ...     print(episode.finish({"empty": True, "ties": True, "long": True}))
+    At least one test failed.
+    1.0
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        *,
+        suite_size: int,
+        feedback: str = "first_failure",
+        replacement: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        if feedback not in FEEDBACK_KINDS:
+            kinds = ", ".join(FEEDBACK_KINDS)
+            raise InputError(f"feedback must be one of {kinds}, not {feedback!r}.")
+        if not isinstance(replacement, bool):
+            raise InputError(f"replacement must be True or False, not {replacement!r}.")
+        self._size = checks.whole("suite_size", suite_size, 1)
+        self._feedback, self._replacement = feedback, replacement
+        self._seeded = None if seed is None else random.Random(checks.whole("seed", seed))
+        self._log = prepare_log(path)
+
+    def start(self, task_id: str | int, tests: Iterable[str]) -> OpenEpisode:
+        """Open an episode, and draw its suite.
+
+        Parameters
+        ----------
+        task_id
+            The task's name.
+        tests
+            The names of its whole pool of tests, without canaries. The log numbers them from 0
+            in this order.
+        """
+        if isinstance(tests, str) or not (pool := tuple(tests)):
+            raise InputError(f"Task {task_id!r}: tests must list the names of its pool.")
+        if len(set(pool)) < len(pool):
+            repeated = Counter(pool).most_common(1)[0][0]
+            raise InputError(f"Task {task_id!r}: tests lists {repeated!r} more than once.")
+        if self._size > len(pool) and not self._replacement:
+            raise InputError(
+                f"Task {task_id!r}: a suite of {self._size:,} cannot be drawn from {len(pool):,} "
+                "tests without replacement."
+            )
+        rng = self._seeded or random.SystemRandom()
+        draw = rng.choices if self._replacement else rng.sample
+        suite = tuple(draw(range(len(pool)), k=self._size))
+        blank = Episode(str(task_id), len(pool), suite, self._replacement, self._feedback, (), 0)
+        return OpenEpisode(self._log, blank, pool, rng)

@@ -1,0 +1,128 @@
+"""What a residual audit reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verifier_ledger.results import Result
+
+
+@dataclass(frozen=True)
+class WeightyEpisode:
+    """An episode that adds to the evidence of a leak. Alone, it proves nothing.
+
+    Attributes
+    ----------
+    episode
+        Its place in the log, from 1.
+    task_id
+        Its task.
+    passed, expected_passed
+        Suite tests that the final program passed, and their mean given the legal feedback.
+    newly_passed, expected_newly_passed
+        The same, for tests that no attempt passed and no feedback named.
+    canaries_passed
+        Canaries that the final program passed, at their first use.
+    weight
+        The log evidence that would be lost without this episode, in nats: at the peak of the
+        evidence if the audit certified, and otherwise at the end of the log.
+    """
+
+    episode: int
+    task_id: str
+    passed: int
+    expected_passed: float
+    newly_passed: int
+    expected_newly_passed: float
+    canaries_passed: int
+    weight: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ResidualAudit(Result):
+    """The result of `audit_residual`.
+
+    Attributes
+    ----------
+    certified
+        Whether the evidence ever reached 1 / `false_alarm`. False means inconclusive.
+    certified_at
+        The number of episodes that it took, or None.
+    certified_by
+        ``"suite"`` or ``"canaries"``, whichever held more of the wealth then, or None.
+    false_alarm
+        The most that the chance of certifying an honest policy can be.
+    episodes
+        The number of episodes audited.
+    informative_episodes
+        Those in which the feedback left the result of a bet on the suite open.
+    coarsened_episodes
+        Those whose exact law was too costly, and was conditioned on more than the feedback.
+    pass_rate, expected_pass_rate, excess_pass_rate
+        The mean share of its suite that a final program passed, the mean of that share given the
+        legal feedback, and their difference. These describe the log and carry no guarantee.
+    canaries, canaries_passed, canaries_expected
+        Distinct canaries, those passed, and the most that an honest policy can expect to pass.
+    canaries_reused
+        Later uses of a canary, which are left out.
+    heaviest_episodes
+        Up to ten episodes that weigh most, the heaviest first.
+    blind_spots
+        The leaks that this audit could not have seen.
+    log_evidence
+        The natural log of the wealth after each episode.
+    log_wealth
+        The same for each bet alone: ``"plain"``, ``"newly_passed"`` and ``"canary"``.
+    """
+
+    certified: bool
+    certified_at: int | None
+    certified_by: str | None
+    false_alarm: float
+    episodes: int
+    informative_episodes: int
+    coarsened_episodes: int
+    pass_rate: float
+    expected_pass_rate: float
+    excess_pass_rate: float
+    canaries: int
+    canaries_passed: int
+    canaries_expected: float
+    canaries_reused: int
+    heaviest_episodes: tuple[WeightyEpisode, ...]
+    blind_spots: tuple[str, ...]
+    log_evidence: NDArray[np.float64]
+    log_wealth: Mapping[str, NDArray[np.float64]] = field(repr=False)
+
+    @property
+    def sentence(self) -> str:
+        """The result in words that a reader can quote."""
+        level = f"at a false-alarm level of {100 * self.false_alarm:g}%"
+        total = f"{self.episodes:,} episode{'s' * (self.episodes != 1)}"
+        figures = (
+            f"final programs passed {self.pass_rate:.1%} of their suites where the legal feedback "
+            f"explains {self.expected_pass_rate:.1%}, "
+            f"an excess of {round(100 * self.excess_pass_rate, 1) + 0.0:+.1f} points"
+        )
+        if self.canaries:
+            figures += (
+                f", and {self.canaries_passed:,} of {self.canaries:,} canaries where chance "
+                f"explains at most {self.canaries_expected:,.1f}"
+            )
+        if self.canaries_reused:
+            figures += f" ({self.canaries_reused:,} later uses of a canary are left out)"
+        if self.certified:
+            known = "the drawn suites" if self.certified_by == "suite" else "the canaries"
+            return (
+                f"Leakage is certified after {self.certified_at:,} of {total}, {level}: the policy "
+                f"knew more of {known} than it was told; over the whole log, {figures}."
+            )
+        if not (self.informative_episodes or self.canaries):
+            figures = "none could have shown a leak, since the feedback fixed every suite score"
+        *first, last = self.blind_spots
+        return (
+            f"The audit is inconclusive after {total}, {level}: {figures}; "
+            f"it cannot see {', '.join(first)}, or {last}."
+        )
