@@ -4,7 +4,13 @@ from .dispatch import GuardedDispatcher as GuardedDispatcher
 from .dispatch import replay as replay
 from .errors import InputError as InputError
 from .harness import read_episodes as read_episodes
+from .ledger import NotEnumerableError as NotEnumerableError
+from .ledger import Protocol as Protocol
 from .ledger import certify as certify
+from .ledger import check_renderer as check_renderer
+from .ledger import episodes_needed as episodes_needed
+from .ledger import exact_ledger as exact_ledger
+from .ledger import run_episodes as run_episodes
 from .ledger import uplift_ceiling as uplift_ceiling
 from .paired import compare_paired as compare_paired
 from .residual import audit_residual as audit_residual

@@ -6,13 +6,19 @@ from typing import Any
 
 import click
 
-from verifier_ledger.errors import InputError
+from verifier_ledger.errors import BuildError, InputError
 
 
 class BadInput(click.ClickException):
     """Shown as a plain message, with the exit status of a usage error."""
 
     exit_code = 2
+
+
+class Failed(click.ClickException):
+    """Shown as a plain message. Status 1 is kept for a certificate of leakage."""
+
+    exit_code = 3
 
 
 class LazyGroup(click.Group):
@@ -36,8 +42,9 @@ class LazyGroup(click.Group):
             return super().invoke(ctx)
         except (InputError, PermissionError, NotADirectoryError, IsADirectoryError) as error:
             raise BadInput(str(error)) from None
+        except (BuildError, OSError) as error:
+            raise Failed("\n".join([*getattr(error, "__notes__", ()), str(error)])) from None
         except KeyboardInterrupt:
-            # click would exit 1, which `check` keeps for a certificate of leakage.
             click.echo("\nInterrupted.", err=True)
             ctx.exit(130)
 

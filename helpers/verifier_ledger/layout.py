@@ -3,6 +3,21 @@
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
+BOOK_SOURCES = ("_config.yml", "_toc.yml", "LICENSE", "book", "notebooks", "data")
+RESULTS = "results.json"
+
+
+def source_files(path: Path) -> list[Path]:
+    """List the files at or under `path`, less hidden ones and what running things leaves behind."""
+    if path.is_file():
+        return [path]
+    children = sorted(path.iterdir()) if path.is_dir() else []
+    return [
+        file
+        for child in children
+        if not child.name.startswith(".") and child.name not in ("__pycache__", "outputs")
+        for file in source_files(child)
+    ]
 
 
 def is_book(folder: Path) -> bool:

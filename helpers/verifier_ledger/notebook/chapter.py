@@ -10,7 +10,7 @@ import pandas as pd
 from IPython.display import display
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.layout import current_book
+from verifier_ledger.layout import RESULTS, current_book
 from verifier_ledger.notebook import markup
 from verifier_ledger.notebook.parameters import check_parameters
 from verifier_ledger.notebook.rules import Rule
@@ -21,7 +21,6 @@ from verifier_ledger.storage import write_atomically
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RESULTS = "results.json"
 RESULTS_VERSION = 1
 AGREEMENTS = ("yes", "no", "partly", "not comparable", "not tested")
 
@@ -111,7 +110,7 @@ class Chapter:
     def show_claims(self) -> None:
         """Show this chapter's claims: what was reported, and what we find."""
         self.table(
-            claims_table(self._claims, load_reported()),
+            markup.claims_table(self._claims, load_reported()),
             "What the source reports, beside what this chapter finds.",
             kind="reported",
             on="the second column; ours are of the kind stated beside them",
@@ -130,18 +129,3 @@ class Chapter:
             results["claims"] = self._claims
         text = json.dumps(to_json_value(results), indent=1, allow_nan=False)
         write_atomically(self.output_dir / RESULTS, text + "\n")
-
-
-def claims_table(ours: dict[str, dict[str, str]], reported: dict[str, Reported]) -> pd.DataFrame:
-    """Join our findings to the reported claims, in the order of the reported table."""
-    return pd.DataFrame(
-        {
-            "Claim": row.claim,
-            "Reported": row.text,
-            "Ours": ours[row.id]["ours"],
-            "Our evidence": ours[row.id]["kind"],
-            "Agrees": ours[row.id]["agrees"],
-        }
-        for row in reported.values()
-        if row.id in ours
-    )

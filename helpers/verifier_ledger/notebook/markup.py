@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from verifier_ledger.recorded.reported import Reported
 from verifier_ledger.results import NO_MATHS
 
 KINDS = ("measured", "simulated", "reported", "exact")
@@ -64,4 +65,19 @@ def table(frame: pd.DataFrame, formats: Formats | None = None) -> str:
     return (
         f'<div class="ledger-table {NO_MATHS}">'
         f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+    )
+
+
+def claims_table(ours: dict[str, dict[str, str]], reported: dict[str, Reported]) -> pd.DataFrame:
+    """Join our findings to the reported claims, in the order of the reported table."""
+    return pd.DataFrame(
+        {
+            "Claim": row.claim,
+            "Reported": row.text,
+            "Ours": ours[row.id]["ours"],
+            "Our evidence": ours[row.id]["kind"],
+            "Agrees": ours[row.id]["agrees"],
+        }
+        for row in reported.values()
+        if row.id in ours
     )

@@ -1,0 +1,36 @@
+title: The Verifier Ledger
+author: The Verifier Ledger contributors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [_build, book/generated, book/examples]
+
+execute:
+  execute_notebooks: "off"  # `verifier-ledger build` has run them with papermill
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
+
+html:
+  home_page_in_navbar: true
+
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    default_role: code
+    html_css_files: [ledger.css]
+    html_favicon: book/_static/icon.svg
+    html_static_path: [book/_static]
+    html_theme_options:
+      home_page_in_toc: true
+      navbar_persistent: []
+    myst_dmath_allow_digits: false  # so that "$5 and $6" is not maths
+    myst_heading_anchors: 3
+    napoleon_use_ivar: true
+    nb_code_prompt_show: Show code
+    nb_code_prompt_hide: Hide code
+    nb_render_markdown_format: myst

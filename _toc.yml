@@ -1,0 +1,52 @@
+format: jb-book
+root: book/intro
+parts:
+  - caption: Did the verifier leak?
+    chapters:
+      - file: book/leaks
+      - file: notebooks/residual_audit
+      - file: notebooks/solvable_family
+      - file: notebooks/conservation
+      - file: notebooks/feedback_pricing
+      - file: notebooks/controlled_certificates
+  - caption: Can the cheap check be trusted?
+    chapters:
+      - file: notebooks/ssv_curves
+  - caption: Is this verifier better?
+    chapters:
+      - file: notebooks/osverify_comparison
+  - caption: On your data
+    chapters:
+      - file: notebooks/yours/residual
+      - file: notebooks/yours/certificate
+      - file: notebooks/yours/paired
+      - file: notebooks/yours/dispatch
+      - file: notebooks/yours/verifiers
+      - file: notebooks/yours/new_protocol
+  - caption: How to
+    chapters:
+      - file: book/how-to/rerun
+      - file: book/how-to/your_data
+      - file: book/how-to/gate
+      - file: book/how-to/harness
+      - file: book/how-to/fork
+      - file: book/how-to/dispatch
+      - file: book/how-to/grade
+      - file: book/how-to/record
+      - file: book/how-to/checkers
+  - caption: Theory
+    chapters:
+      - file: book/theory
+      - file: book/residual_theory
+      - file: book/dispatch_theory
+      - file: book/savings_theory
+      - file: book/comparison_theory
+  - caption: Reference
+    chapters:
+      - file: book/claims
+      - file: book/limits
+      - file: book/formats
+      - file: book/recordings
+      - file: book/api
+      - file: book/benchmarks
+      - file: book/references

@@ -1,0 +1,1 @@
+"""Running the notebooks: into the book (`build`), or into one report (`check`)."""
