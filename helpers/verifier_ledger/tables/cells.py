@@ -15,6 +15,7 @@ PASS_WORDS = {
     **dict.fromkeys(("pass", "passed", "correct", "good"), 1.0),
     **dict.fromkeys(("fail", "failed", "incorrect", "bad"), 0.0),
 }
+OUTCOME_WORDS = TRUTH_WORDS | PASS_WORDS
 
 
 class CellError(Exception):
@@ -78,6 +79,15 @@ class Number:
             if allowed and math.isfinite(value):
                 return value
         raise CellError(f"{shown(cell)} is not {self.expected}. {self.advice}".rstrip())
+
+
+SCORE = Number(
+    "a score from 0 to 1, or a word such as pass or fail",
+    low=0,
+    high=1,
+    words=OUTCOME_WORDS,
+    advice="Map another scale with (score - lowest possible) / (highest - lowest possible).",
+)
 
 
 def decimal_mark(cell: object) -> tuple[str, bool] | None:

@@ -6,29 +6,30 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.tables import grid, records
-from verifier_ledger.tables.cells import PASS_WORDS, TRUTH_WORDS, Number, read_label
+from verifier_ledger.tables import grid, matching, records
+from verifier_ledger.tables.cells import OUTCOME_WORDS, SCORE, TRUTH_WORDS, Number, read_label
 from verifier_ledger.tables.collector import Collector
 from verifier_ledger.tables.layout import Column, Layout
-from verifier_ledger.tables.text import StrPath, existing_file, open_text, signature
-
-_OUTCOMES = TRUTH_WORDS | PASS_WORDS
-SCORE = Number(
-    "a score from 0 to 1, or a word such as pass or fail",
-    low=0,
-    high=1,
-    words=_OUTCOMES,
-    advice="Map another scale with (score - lowest possible) / (highest - lowest possible).",
+from verifier_ledger.tables.logs import Log, read_log
+from verifier_ledger.tables.text import (
+    OLD_EXCEL,
+    PARQUET,
+    ZIP,
+    StrPath,
+    existing_file,
+    open_text,
+    signature,
 )
+
 _WEAK = Number(
     "a weak score from 0 to 1",
     low=0,
     high=1,
-    words=_OUTCOMES,
+    words=OUTCOME_WORDS,
     advice="Map a logit or reward x with 1 / (1 + exp(-x)), and a bounded scale with "
     "(x - lowest) / (highest - lowest). High must mean likely correct.",
 )
-_STRONG = Number("1 or 0, or a word such as pass or fail", high=1, binary=True, words=_OUTCOMES)
+_STRONG = Number("1 or 0, or a word such as pass or fail", high=1, binary=True, words=OUTCOME_WORDS)
 _PROBABILITY = Number("a probability from 0 to 1", low=0, high=1)
 _AMOUNT = Number("a plain number of at least 0", low=0)
 # Elsewhere pass is 1, and here 1 rejects: either reading of the word would mislead somebody.
@@ -40,20 +41,31 @@ _SUSPICION = Number(
 _GROUP = Column("group", required=False)
 
 
-def read_certificate(path: StrPath, *, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+def read_certificate(
+    path: StrPath,
+    *,
+    columns: Mapping[str, str] | None = None,
+    other: StrPath | None = None,
+    metric: str | None = None,
+) -> pd.DataFrame:
     """Read true and ghost scores, one row an episode.
 
     Parameters
     ----------
     path : str or path
-        A CSV, TSV, JSON Lines, Parquet or xlsx file. Text files may be gzipped.
+        A CSV, TSV, JSON Lines, Parquet or xlsx file. Text files may be gzipped. Or a log of
+        Inspect, lm-evaluation-harness, EvalPlus or ``grade``, which gives ``true``.
     columns : mapping, optional
         Your column names mapped to ours, such as ``{"decoy_score": "ghost"}``.
+    other : str or path, optional
+        A second log, which gives ``ghost``. The two are matched by sample id.
+    metric : str, optional
+        The score to take from two logs, if they share several.
 
     Returns
     -------
     DataFrame
-        ``true`` and ``ghost`` in [0, 1], and ``group`` if the file has it.
+        ``true`` and ``ghost`` in [0, 1], ``group`` if a table has it, and ``sample_id`` from logs.
         ``attrs["notes"]`` lists whatever was skipped.
 
     Raises
@@ -61,23 +73,34 @@ def read_certificate(path: StrPath, *, columns: Mapping[str, str] | None = None)
     InputError
         Naming the file, row, column and cause.
     """
-    return _collect(path, [Column("true", SCORE), Column("ghost", SCORE), _GROUP], columns).finish()
+    return _read_arms(("true", "ghost"), path, columns, other, metric)
 
 
-def read_paired(path: StrPath, *, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+def read_paired(
+    path: StrPath,
+    *,
+    columns: Mapping[str, str] | None = None,
+    other: StrPath | None = None,
+    metric: str | None = None,
+) -> pd.DataFrame:
     """Read the scores of two systems, one row a task.
 
     Parameters
     ----------
     path : str or path
-        A CSV, TSV, JSON Lines, Parquet or xlsx file. Text files may be gzipped.
+        A CSV, TSV, JSON Lines, Parquet or xlsx file. Text files may be gzipped. Or a log of
+        Inspect, lm-evaluation-harness, EvalPlus or ``grade``, which gives ``a``.
     columns : mapping, optional
         Your column names mapped to ours, such as ``{"new": "a", "old": "b"}``.
+    other : str or path, optional
+        A second log, which gives ``b``. The two are matched by sample id.
+    metric : str, optional
+        The score to take from two logs, if they share several.
 
     Returns
     -------
     DataFrame
-        ``a`` and ``b`` in [0, 1], and ``group`` if the file has it.
+        ``a`` and ``b`` in [0, 1], ``group`` if a table has it, and ``sample_id`` from logs.
         ``attrs["notes"]`` lists whatever was skipped.
 
     Raises
@@ -85,7 +108,7 @@ def read_paired(path: StrPath, *, columns: Mapping[str, str] | None = None) -> p
     InputError
         Naming the file, row, column and cause.
     """
-    return _collect(path, [Column("a", SCORE), Column("b", SCORE), _GROUP], columns).finish()
+    return _read_arms(("a", "b"), path, columns, other, metric)
 
 
 def read_dispatch(path: StrPath, *, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
@@ -171,15 +194,44 @@ def read_verifiers(path: StrPath, *, columns: Mapping[str, str] | None = None) -
     return frame
 
 
+def _read_arms(
+    arms: tuple[str, str],
+    path: StrPath,
+    renamed: Mapping[str, str] | None,
+    other: StrPath | None,
+    metric: str | None,
+) -> pd.DataFrame:
+    """Two scores a row: from two logs, from one log or from a table."""
+    if other is not None:
+        if renamed:
+            raise InputError("With two logs, choose their score with `metric`, not `columns`.")
+        return matching.match_runs({arms[0]: _one_run(path), arms[1]: _one_run(other)}, metric)
+    if metric is not None:
+        raise InputError("`metric` chooses a score in two logs. Give the second one as `other`.")
+    ours = [*(Column(arm, SCORE) for arm in arms), _GROUP]
+    if log := read_log(existing_file(path)):
+        return matching.match_metrics(log, Layout(ours, renamed))
+    return _collect(path, ours, renamed).finish()
+
+
+def _one_run(path: StrPath) -> Log:
+    if log := read_log(existing_file(path), verdicts=True):
+        return log
+    raise InputError(
+        f"{path}: with `other`, each file must be an Inspect log, a samples file of "
+        "lm-evaluation-harness (--log_samples), an EvalPlus result file or the output of `grade`."
+    )
+
+
 def _collect(path: StrPath, ours: Sequence[Column], renamed: Mapping[str, str] | None) -> Collector:
     """Read a file in the format that its content shows, whatever its name says."""
     table = Collector(existing_file(path), Layout(ours, renamed))
     start = signature(table.file)
-    if start == b"PAR1":
+    if start == PARQUET:
         records.read_parquet(table)
-    elif start == b"PK\x03\x04":
+    elif start == ZIP:
         grid.read_workbook(table)
-    elif start == b"\xd0\xcf\x11\xe0":
+    elif start == OLD_EXCEL:
         raise InputError(f"{table.file}: an old or encrypted Excel file. Save it as xlsx or CSV.")
     else:
         with open_text(table.file, table.notes) as stream:

@@ -15,6 +15,8 @@ from verifier_ledger.errors import InputError
 MAX_BYTES = 1_000_000_000
 MAX_ROWS = 5_000_000
 
+ZIP, PARQUET, OLD_EXCEL = b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"
+
 StrPath = str | os.PathLike[str]
 
 _BLOCK_BYTES = 1 << 20
