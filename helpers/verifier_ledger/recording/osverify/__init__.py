@@ -1,0 +1,49 @@
+"""`record osverify`: three checkers on labelled proofs, under a plan frozen beforehand."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from verifier_ledger.checkers import Plan, read_items
+from verifier_ledger.checkers.plan import SMALL_MODEL_PLAN, read_plan
+from verifier_ledger.layout import current_book
+from verifier_ledger.models.options import ModelOptions, model_options
+from verifier_ledger.recording.options import out_option
+from verifier_ledger.recording.osverify.relabel import relabel
+from verifier_ledger.recording.osverify.study import record
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command("osverify")
+@click.option("--items", type=_FILE, help="Your items, as JSON Lines.  [default: the book's]")
+@click.option("--plan", type=_FILE, help="A JSON object of settings that replace the defaults.")
+@click.option(
+    "--relabel",
+    "labelled",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Call no model: label the items by Lean and exact match, and write them to this file.",
+)
+@click.option("--lean", default="lean", show_default=True, help="The command that runs Lean.")
+@click.option(
+    "--sources", hidden=True, expose_value=False, help="Accepted as for every study, and unused."
+)
+@out_option
+@model_options
+def command(
+    items: Path | None,
+    plan: Path | None,
+    labelled: Path | None,
+    lean: str,
+    out: Path,
+    model_options: ModelOptions,
+) -> None:
+    """Check proofs with OSVerify, a referee and voting."""
+    given = read_items(items or current_book() / "data" / "osverify" / "items.jsonl")
+    if labelled is not None:
+        relabel(given, labelled, shlex.split(lean) or ["lean"], model_options.timeout)
+        return
+    defaults = SMALL_MODEL_PLAN if model_options.base_url is None else Plan()
+    settings = defaults if plan is None else read_plan(plan, defaults)
+    record(given, settings, model_options, out / "osverify")
