@@ -3,6 +3,7 @@
 from verifier_ledger.dispatch.diagnostics import Diagnostics, ReliabilityBin, diagnose
 from verifier_ledger.dispatch.dispatcher import Dispatcher, Ticket
 from verifier_ledger.dispatch.guarded import GuardedDispatcher
+from verifier_ledger.dispatch.loops import Selection, best_of_n, step_by_step
 from verifier_ledger.dispatch.optimum import (
     FixedThresholds,
     best_fixed_thresholds,
@@ -19,10 +20,13 @@ __all__ = [
     "GuardedDispatcher",
     "ReliabilityBin",
     "Replay",
+    "Selection",
     "Ticket",
     "best_fixed_thresholds",
+    "best_of_n",
     "diagnose",
     "population_optimum",
     "replay",
     "ssv_slack",
+    "step_by_step",
 ]

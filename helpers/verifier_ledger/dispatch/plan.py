@@ -8,11 +8,17 @@ from scipy.optimize import isotonic_regression
 from verifier_ledger.dispatch.rule import ACCEPT, REJECT, UNSURE
 from verifier_ledger.dispatch.wealth import BAD, GOOD, STAKES, Array, factors
 
-# Chosen on simulated streams by benchmarks/dispatch_settings.py.
-SETTINGS = dict(cushion=1.0, horizon=0.25, foresight=1.5, top=0.5, fade=4.0, skew=0.67, least=0.01, scale=1.0)
+# These were chosen on simulated streams alone: binormal scores, AUC 0.65 to 0.97, some tied.
+CUSHION = 1.3  # log wealth kept above the level, so that one error seldom shuts the gate
+HORIZON = 0.3  # a surplus is spent over this share of the rounds so far
+STAKE_SCALE = 1.8  # the planned stake, times the root of the errors allowed so far
+TOP_STAKE = 0.5
+FADE = 10.0  # how fast stakes above the planned one stop counting toward the surplus
+SKEW = 0.5  # extra probes, in stakes, because rare errors are noisier than a normal law says
+LEAST_RATE = 0.01  # keeps a log's inverse weights at or under 100
 
 _QUANTILES = (1 - np.cos(np.linspace(0, np.pi, 41)[1:-1])) / 2
-_CUTOFFS = np.geomspace(1e-3, 30, 40)
+_CUTOFFS = np.geomspace(1e-3, 30, 40)  # a band is trusted while its error rate is under the cutoff
 
 
 class Bins(NamedTuple):
@@ -24,7 +30,7 @@ class Bins(NamedTuple):
 
 
 def fit_bins(scores: Array, outcomes: Array) -> Bins:
-    """Cut recent scores into bands, finest in the tails, and fit a risk that falls with the score."""
+    """Cut recent scores into bands, finest in the tails, and fit a risk that falls with score."""
     ordered = np.sort(scores)
     cuts = ordered[(_QUANTILES * len(ordered)).astype(np.intp)]
     # A much repeated score gets a band to itself.
@@ -54,9 +60,9 @@ def fit_bins(scores: Array, outcomes: Array) -> Bins:
 def _probe_rates(error: Array, cutoff: Array, stake: float) -> Array:
     """Return the check rate that best trades the price of a check against the noise it removes."""
     margin = np.maximum(cutoff - error, 1e-12)
-    rate = SETTINGS["scale"] * np.sqrt(stake * error * (1 - error) / (2 * margin))
-    rate = np.maximum(rate + SETTINGS["skew"] * stake * (1 - error), -np.expm1(-stake))
-    return np.clip(rate, SETTINGS["least"], 1)
+    rate = np.sqrt(stake * error * (1 - error) / (2 * margin))
+    rate = np.maximum(rate + SKEW * stake * (1 - error), -np.expm1(-stake))
+    return np.clip(rate, LEAST_RATE, 1)
 
 
 def _growth(error: Array, rate: Array, stake: float, target: float) -> Array:
@@ -72,14 +78,14 @@ def _side(
 ) -> tuple[Array, Array]:
     """Return one side's check rate in each band, and the worth of leaning that way there."""
     income = target * float(mass @ error)
-    horizon = SETTINGS["horizon"] * rounds
     # Large stakes pay off early and need many probes; the best one falls as the stream grows.
-    stake = min(SETTINGS["foresight"] / np.sqrt(income * rounds), SETTINGS["top"])
-    lasting = log_wealth - SETTINGS["fade"] * np.maximum(np.log(STAKES / stake), 0) ** 2
-    surplus = np.logaddexp.reduce(lasting) - level - SETTINGS["cushion"]
+    stake = min(STAKE_SCALE / np.sqrt(income * rounds), TOP_STAKE)
+    lasting = log_wealth - FADE * np.maximum(np.log(STAKES / stake), 0) ** 2
+    surplus = np.logaddexp.reduce(lasting) - level - CUSHION
     growth = _growth(error, _probe_rates(error, _CUTOFFS[:, None], stake), stake, target) @ mass
+    # Interpolation needs strictly rising values.
     spending = np.maximum.accumulate(-growth) + np.arange(len(_CUTOFFS)) * 1e-12
-    cutoff = np.exp(np.interp(surplus / horizon, spending, np.log(_CUTOFFS)))
+    cutoff = np.exp(np.interp(surplus / (HORIZON * rounds), spending, np.log(_CUTOFFS)))
     rate = _probe_rates(error, cutoff, stake)
     cost = error * target - _growth(error, rate, stake, target) / stake
     return rate, 1 - rate - cost / cutoff

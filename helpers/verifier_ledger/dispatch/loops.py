@@ -1,0 +1,141 @@
+"""Generate-and-verify loops that ask a dispatcher about each candidate."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Generic, TypeVar
+
+from verifier_ledger import checks
+from verifier_ledger.dispatch.dispatcher import Dispatcher
+from verifier_ledger.dispatch.inputs import Context
+from verifier_ledger.errors import InputError
+from verifier_ledger.results import Result
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Result, Generic[T]):
+    """What a loop ends with, and what it cost.
+
+    Attributes
+    ----------
+    candidate
+        The answer that stands.
+    accepted : bool
+        Whether the dispatcher accepted it: in a step-level loop, every step of a finished answer.
+    weak_calls, strong_calls : int
+        Candidates scored, and candidates checked.
+    """
+
+    candidate: T = field(repr=False)
+    accepted: bool
+    weak_calls: int
+    strong_calls: int
+
+    @property
+    def sentence(self) -> str:
+        """The result in words that a reader can quote."""
+        return (
+            f"The answer {'was accepted' if self.accepted else 'stands unaccepted'} after "
+            f"{self.weak_calls:,} weak and {self.strong_calls:,} strong calls."
+        )
+
+
+def best_of_n(
+    dispatcher: Dispatcher,
+    candidates: Iterable[T],
+    weak: Callable[[T], float],
+    strong: Callable[[T], object],
+    *,
+    n: int = 5,
+    context: Context = None,
+) -> Selection[T]:
+    """Try up to `n` candidates and stop at the first accept. If all are rejected, the last stands.
+
+    Parameters
+    ----------
+    dispatcher : SSV or GuardedDispatcher
+        Keep one across problems, so that it learns.
+    candidates : iterable
+        Drawn one at a time, so a generator pays only for those that are tried.
+    weak, strong : callable
+        Give a candidate's cheap score, and its strong label.
+    n : int
+        The most candidates to try.
+    context : str or int, optional
+        The kind of problem.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> from verifier_ledger.dispatch import SSV
+    >>> best_of_n(SSV(0.05, 0.05), [41, 42, 43], lambda x: 0.5, lambda x: x == 42).candidate
+    42
+    """
+    calls_before, tried, accepted = dispatcher.strong_calls, 0, False
+    for candidate in islice(candidates, checks.whole("n", n, 1)):
+        tried += 1
+        accepted = dispatcher.verify(weak(candidate), partial(strong, candidate), context=context)
+        if accepted:
+            break
+    if tried == 0:
+        raise InputError("candidates is empty: there is nothing to choose from.")
+    return Selection(candidate, accepted, tried, dispatcher.strong_calls - calls_before)
+
+
+def step_by_step(
+    dispatcher: Dispatcher,
+    start: T,
+    propose: Callable[[T], T],
+    weak: Callable[[T], float],
+    strong: Callable[[T], object],
+    done: Callable[[T], bool],
+    *,
+    n: int = 3,
+    max_steps: int = 1000,
+    context: Context = None,
+) -> Selection[T]:
+    """Build an answer one step at a time, choosing each step by `best_of_n`.
+
+    Parameters
+    ----------
+    dispatcher : SSV or GuardedDispatcher
+        Keep one across problems, so that it learns.
+    start
+        The empty answer.
+    propose : callable
+        Returns a new partial answer that is one step longer. It must not change its argument.
+    weak, strong : callable
+        Give the cheap score, and the strong label, of a partial answer's last step.
+    done : callable
+        Says whether an answer is complete.
+    n : int
+        The most candidates to try at each step.
+    max_steps : int
+        An answer that is still incomplete after this many steps is returned unaccepted.
+    context : str or int, optional
+        The kind of problem.
+
+    Returns
+    -------
+    Selection
+    """
+
+    def proposals(answer: T) -> Iterator[T]:
+        while True:
+            yield propose(answer)
+
+    answer, accepted, weak_calls, strong_calls = start, True, 0, 0
+    for _ in range(checks.whole("max_steps", max_steps, 1)):
+        if done(answer):
+            break
+        step = best_of_n(dispatcher, proposals(answer), weak, strong, n=n, context=context)
+        answer, accepted = step.candidate, accepted and step.accepted
+        weak_calls += step.weak_calls
+        strong_calls += step.strong_calls
+    return Selection(answer, accepted and bool(done(answer)), weak_calls, strong_calls)
