@@ -1,0 +1,132 @@
+"""The record that `compare_verifiers` returns."""
+
+from dataclasses import dataclass, field
+from html import escape
+
+import pandas as pd
+
+from verifier_ledger.comparison.differences import BETTER, RULED_OUT, count_comparisons
+from verifier_ledger.comparison.settings import Settings
+from verifier_ledger.results import NO_MATHS, Result
+
+
+def in_points(share: float) -> str:
+    """Write a difference of shares in signed percentage points."""
+    points = round(100 * share, 1)
+    return f"{points + 0.0:+.1f}".replace("-", "−")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class VerifierComparison(Result):
+    """The result of `compare_verifiers`. Rates and differences are shares, from 0 to 1.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        Indexed by method. ``catch_rate`` and ``false_rejection_rate`` are held out, and
+        ``catch_low`` and ``catch_high`` bound that method alone. ``threshold`` and ``tie_chance``
+        are fitted on all items, and catch ``in_sample_catch_rate``. The ``own_`` columns give the
+        method's own operating point, and the ``guaranteed_`` ones the threshold with a guarantee.
+        ``blank_share`` is the share of samples that were unreadable. ``calls_per_item``,
+        ``calls_per_catch``, ``cost_per_item`` and ``cost_per_catch`` are NaN where unknown.
+        Thresholds are on the scale of the scores as they were given.
+    differences : pandas.DataFrame
+        Indexed by method and baseline, with each pair in both orders unless `baseline` was given.
+        ``difference`` lies between ``low`` and ``high``, which hold for all pairs at once and
+        decide the ``verdict``. ``plain_low`` and ``plain_high`` are the percentile bootstrap of
+        that pair alone, which is too narrow in small studies. ``bad_items_needed`` is a
+        rough size for detecting `gain`. The last three columns sum up `without_group`.
+    missing_both_ways : pandas.DataFrame
+        Indexed by method: held-out rates on all items, with the items that it has no score for
+        counted as accepted and then as rejected.
+    bad_items, good_items, groups : int
+        What was compared.
+    dropped_items : tuple of str
+        Items left out because some method lacks them.
+    notes : tuple of str
+        What a reader of these figures must also know.
+    settings : Settings
+        The arguments that were used.
+    without_group : pandas.DataFrame
+        Each method's catch rate, refitted without each group (the 1,000 largest at most).
+    group_folds : pandas.Series
+        The fold of each group.
+    """
+
+    table: pd.DataFrame
+    differences: pd.DataFrame
+    missing_both_ways: pd.DataFrame
+    bad_items: int
+    good_items: int
+    groups: int
+    dropped_items: tuple[str, ...]
+    notes: tuple[str, ...]
+    settings: Settings
+    without_group: pd.DataFrame = field(repr=False)
+    group_folds: "pd.Series[int]" = field(repr=False)
+
+    @property
+    def leading_pair(self) -> tuple[str, str] | None:
+        """The method that catches most and the baseline, or else the runner-up."""
+        ranked = list(self.table.sort_values("catch_rate", ascending=False, kind="stable").index)
+        if len(ranked) < 2:
+            return None
+        baseline = ranked[1] if self.settings.baseline is None else self.settings.baseline
+        return next(name for name in ranked if name != baseline), baseline
+
+    @property
+    def sentence(self) -> str:
+        """The result in words that a reader can quote."""
+        pair = self.leading_pair
+        rates = " and ".join(
+            f"{name} catches {self.table.catch_rate[name]:.1%} of the bad "
+            f"(rejecting {self.table.false_rejection_rate[name]:.1%} of the good)"
+            for name in pair or self.table.index
+        )
+        parts = [
+            f"On {self.bad_items:,} bad and {self.good_items:,} good items, at a false-rejection "
+            f"budget of {100 * self.settings.budget:g}%, {rates}."
+        ]
+        if pair is not None:
+            parts.append(self._decision(*pair))
+        if self.dropped_items:
+            parts.append(self.notes[0])
+        return " ".join(parts)
+
+    def _decision(self, method: str, baseline: str) -> str:
+        row = self.differences.to_dict("index")[method, baseline]
+        pairs = count_comparisons(len(self.table), self.settings.baseline)
+        joint = f", allowing for {pairs:,} comparisons" if pairs > 1 else ""
+        gain = f"a gain of {100 * self.settings.gain:g} points"
+        if row["verdict"] == BETTER:
+            finding = f"{method} is better"
+            if row["high"] < self.settings.gain:
+                finding += f", though {gain} is ruled out"
+        elif row["verdict"] == RULED_OUT:
+            finding = f"{gain} is ruled out"
+            if row["high"] < 0:
+                finding += f", and {baseline} is better"
+        else:
+            finding = (
+                f"no evidence of a gain, and too few items to rule out {gain}. Detecting one "
+                f"would take roughly {row['bad_items_needed']:,} bad items, and good ones in "
+                "proportion"
+            )
+        return (
+            f"The difference is {in_points(row['difference'])} points "
+            f"({100 * (1 - self.settings.false_alarm):g}% interval {in_points(row['low'])} to "
+            f"{in_points(row['high'])}{joint}): {finding}."
+        )
+
+    def _repr_html_(self) -> str:
+        rates = self.table.loc[:, "catch_rate":"own_false_rejection_rate"]
+        tables = "".join(
+            frame.to_html(float_format="{:.3f}".format, max_rows=20)
+            for frame in (rates, self.differences.loc[:, "difference":"verdict"])
+            if not frame.empty
+        )
+        notes = "".join(f"<p>{escape(n)}</p>" for n in self.notes if n not in self.sentence)
+        return (
+            f'<div class="ledger-table {NO_MATHS}"><p>{escape(self.sentence)}</p>'
+            f"{tables}{notes}</div>"
+        )

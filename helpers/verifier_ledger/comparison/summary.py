@@ -1,0 +1,115 @@
+"""The figures that describe each method by itself, and the notes that qualify them."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from verifier_ledger import checks
+from verifier_ledger.comparison.guarantee import GuaranteedThreshold
+from verifier_ledger.comparison.rows import Rows, some_of
+from verifier_ledger.comparison.scores import Scores, describe_gaps
+from verifier_ledger.comparison.sensitivity import MOST_LEFT_OUT
+from verifier_ledger.comparison.settings import Settings
+from verifier_ledger.comparison.thresholds import (
+    ROUNDING,
+    Design,
+    Floats,
+    Integers,
+    fit_threshold,
+    held_out_rejections,
+    rejections,
+)
+from verifier_ledger.errors import InputError
+
+Cutoff = float | Mapping[str, float] | None
+
+
+def own_cutoffs(cutoff: Cutoff, methods: pd.Index, scores: Scores, sign: float) -> Floats:
+    """Return where each method rejects by itself, by default the middle of its scale."""
+    ends = sign * np.stack([scores.lowest, scores.highest])
+    middles = np.where(((ends >= 0) & (ends <= 1)).all(axis=0), 0.5, ends.mean(axis=0))
+    if not isinstance(cutoff, Mapping):
+        cutoff = {} if cutoff is None else dict.fromkeys(methods, cutoff)
+    if unknown := [name for name in cutoff if name not in methods]:
+        raise InputError(
+            f"cutoff names {some_of(unknown)}, but the methods are {some_of(methods, 12)}."
+        )
+    given = [cutoff.get(name, middle) for name, middle in zip(methods, middles, strict=True)]
+    return sign * np.array([checks.number("cutoff", value) for value in given])
+
+
+def one_good_item_a_group(design: Design, rng: np.random.Generator) -> Integers:
+    """Pick a good item from each group that has one, without looking at any score."""
+    shuffled = rng.permutation(np.flatnonzero(~design.bad))
+    return shuffled[np.unique(design.group[shuffled], return_index=True)[1]]
+
+
+def describe_method(
+    scores: Floats, design: Design, cutoff: float, guaranteed: float | None
+) -> dict[str, float]:
+    """Return one method's rates at the budget, at its own cutoff and under the guarantee."""
+    bad, good = scores[design.bad], scores[~design.bad]
+    held_out = held_out_rejections(scores, design)
+    threshold, tie_chance = fit_threshold(good, design.budget, design.randomise_ties)
+    return {
+        "catch_rate": held_out[design.bad].mean(),
+        "false_rejection_rate": held_out[~design.bad].mean(),
+        "own_catch_rate": np.mean(bad > cutoff),
+        "own_false_rejection_rate": np.mean(good > cutoff),
+        "own_threshold": cutoff,
+        "threshold": threshold,
+        "tie_chance": tie_chance,
+        "in_sample_catch_rate": rejections(bad, threshold, tie_chance).mean(),
+        "guaranteed_threshold": np.nan if guaranteed is None else guaranteed,
+        "guaranteed_catch_rate": np.nan if guaranteed is None else np.mean(bad > guaranteed),
+    }
+
+
+def spending_columns(scores: Scores, caught: Floats) -> dict[str, Floats]:
+    """Return calls and cost for each item, and for each bad item caught: good ones cost too."""
+    columns = {}
+    for name in ("calls", "cost"):
+        spent = scores.spending.get(name, np.full(scores.values.shape, np.nan))[:, scores.kept]
+        columns[f"{name}_per_item"] = spent.mean(axis=1)
+        columns[f"{name}_per_catch"] = spent.sum(axis=1) / np.where(caught > 0, caught, np.nan)
+    return columns
+
+
+def collect_notes(
+    rows: Rows, scores: Scores, design: Design, guarantee: GuaranteedThreshold, settings: Settings
+) -> tuple[str, ...]:
+    """Return what qualifies the figures. A note on dropped items, if any, comes first."""
+    notes = []
+    if not scores.kept.all():
+        notes.append(
+            f"{describe_gaps(rows, scores)} Items that a method lacks are dropped from every "
+            f"method ({np.sum(~scores.kept):,} in all), and scored both ways apart."
+        )
+    values = scores.values[:, scores.kept]
+    if (unreadable := np.isnan(values)).any():
+        notes.append(
+            f"An item with no readable sample counts as accepted by that method, and is scored "
+            f"both ways apart ({unreadable.sum():,} in all, under "
+            f"{some_of(rows.methods[unreadable.any(axis=1)])})."
+        )
+    filled = scores.filled(scores.lowest)[:, scores.kept]
+    bad, good = filled[:, design.bad], filled[:, ~design.bad]
+    error = np.sqrt(bad.var(axis=1) / bad.shape[1] + good.var(axis=1) / good.shape[1])
+    if (backwards := good.mean(axis=1) - bad.mean(axis=1) > 3 * error + ROUNDING).any():
+        notes.append(
+            f"Method {some_of(rows.methods[backwards])} suspects good items more than bad ones. "
+            f"Check high_means, which says that a high score means {settings.high_means}."
+        )
+    good_by_fold = np.bincount(design.group_fold[design.group[~design.bad]])
+    training = int(good_by_fold.sum() - good_by_fold.max())
+    if training * settings.budget + ROUNDING < 1:
+        notes.append(
+            f"Too few good items to fit the budget closely: one threshold rests on {training:,}, "
+            "so expect more false rejections than the budget allows."
+        )
+    if guarantee.threshold is None:
+        notes.append(guarantee.sentence)
+    if design.groups > MOST_LEFT_OUT:
+        notes.append(f"Only the {MOST_LEFT_OUT:,} largest groups were each left out in turn.")
+    return tuple(notes)
