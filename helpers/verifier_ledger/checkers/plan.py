@@ -122,16 +122,14 @@ def read_plan(path: Path, defaults: Plan) -> Plan:
 
 
 def choose_items(items: Sequence[Item], plan: Plan) -> list[Item]:
-    """Take whole groups, in an order that the seed and their names fix, while they fit."""
-    if plan.max_items is None:
-        return list(items)
+    """Take whole groups while they fit, in an order that the seed and their names fix."""
     groups: dict[str, list[Item]] = {}
     for item in items:
         groups.setdefault(item.group, []).append(item)
-    chosen: set[Item] = set()
+    chosen: list[Item] = []
     for name in sorted(groups, key=lambda g: hashlib.sha256(f"{plan.seed} {g}".encode()).digest()):
-        if len(chosen) + len(groups[name]) <= plan.max_items:
-            chosen.update(groups[name])
+        if plan.max_items is None or len(chosen) + len(groups[name]) <= plan.max_items:
+            chosen += groups[name]
     if not chosen:
         raise InputError(f"No group of items fits in max_items = {plan.max_items}: raise it.")
-    return [item for item in items if item in chosen]
+    return chosen

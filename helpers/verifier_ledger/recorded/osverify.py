@@ -39,7 +39,8 @@ def load_scores(folder: str | Path | None = None) -> pd.DataFrame:
 
 def load_items(folder: str | Path | None = None) -> pd.DataFrame:
     """Load every item in full. ``recorded`` says whether the checkers were run on it."""
-    items = pd.DataFrame(_records(folder, "items.jsonl"), columns=_ITEM_COLUMNS).fillna("")
+    records = _records(folder, "items.jsonl")
+    items = pd.DataFrame({name: [one.get(name, "") for one in records] for name in _ITEM_COLUMNS})
     return items.assign(recorded=items["item_id"].isin(load_scores(folder)["item_id"]))
 
 

@@ -32,7 +32,7 @@ def describe(
         "model": dict(model),
         "prompts_sha256": {name: checksum(text) for name, text in prompts().items()},
         "items_sha256": hashlib.sha256(items_as_text(items).encode()).hexdigest(),
-        "chosen": [item.item_id for item in chosen],
+        "chosen": sorted(item.item_id for item in chosen),
     }
 
 
