@@ -245,7 +245,7 @@ def _normal_score(level: float, units: _Units) -> float:
     shapes = np.append(units.counts, 1.0)
     if scales.max() <= 1e-14:
         return 40.0  # certain
-    poles = (1 - 1e-12) / np.array([scales.min(), scales.max()])
+    poles = (1 - 1e-12) / float(scales.min()), (1 - 1e-12) / float(scales.max())
     tilt = optimize.brentq(lambda t: shapes @ (scales / (1 - t * scales)), *poles, maxiter=500)
     root = np.sign(tilt) * np.sqrt(max(0, 2 * shapes @ np.log1p(-tilt * scales)))
     if abs(root) < 1e-4:

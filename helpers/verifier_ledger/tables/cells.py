@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 _BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_GROUPED_DIGITS = re.compile(r"[+-]?\d{1,3}([., ']\d{3})+([.,]\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 TRUTH_WORDS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0}
@@ -63,7 +64,7 @@ class Number:
     high: float = math.inf
     binary: bool = False
     words: Mapping[str, float] = field(default_factory=dict)
-    advice: str = ""
+    rescaling: str = ""
 
     def read(self, cell: object) -> float:
         """The cell's value, or NaN if blank."""
@@ -78,7 +79,14 @@ class Number:
             allowed = value in (0, 1) if self.binary else self.low <= value <= self.high
             if allowed and math.isfinite(value):
                 return value
-        raise CellError(f"{shown(cell)} is not {self.expected}. {self.advice}".rstrip())
+            advice = self.rescaling
+        elif _GROUPED_DIGITS.fullmatch(digits):
+            advice = "Write it without thousands separators."
+        elif self.words and text in PASS_WORDS:
+            advice = "The word is ambiguous here, where a high score rejects the item."
+        else:
+            advice = ""
+        raise CellError(f"{shown(cell)} is not {self.expected}. {advice}".rstrip())
 
 
 SCORE = Number(
@@ -86,7 +94,7 @@ SCORE = Number(
     low=0,
     high=1,
     words=OUTCOME_WORDS,
-    advice="Map another scale with (score - lowest possible) / (highest - lowest possible).",
+    rescaling="Map another scale with (score - lowest possible) / (highest - lowest possible).",
 )
 
 

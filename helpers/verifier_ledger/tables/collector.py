@@ -99,7 +99,7 @@ class Collector:
 
     def error(self, row: int, column: str | None, cause: str) -> InputError:
         """An error that names the file, the row and, by the user's name for it, the column."""
-        named = f", column {shown(self._their_name[column]).strip()}" if column else ""
+        named = f", column {shown(self._their_name[column])}" if column else ""
         return InputError(f"{self.where}, {self.row_word} {row}{named}: {cause}")
 
     def refuse(self, wrong: ArrayLike, column: str, cause: str) -> None:

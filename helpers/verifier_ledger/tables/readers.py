@@ -26,7 +26,7 @@ _WEAK = Number(
     low=0,
     high=1,
     words=OUTCOME_WORDS,
-    advice="Map a logit or reward x with 1 / (1 + exp(-x)), and a bounded scale with "
+    rescaling="Map a logit or reward x with 1 / (1 + exp(-x)), and a bounded scale with "
     "(x - lowest) / (highest - lowest). High must mean likely correct.",
 )
 _STRONG = Number("1 or 0, or a word such as pass or fail", high=1, binary=True, words=OUTCOME_WORDS)
@@ -36,7 +36,6 @@ _AMOUNT = Number("a plain number of at least 0", low=0)
 _SUSPICION = Number(
     "a finite number, accept or reject",
     words=TRUTH_WORDS | {"reject": 1.0, "rejected": 1.0, "accept": 0.0, "accepted": 0.0},
-    advice="A high score rejects the item, so pass and fail are ambiguous here.",
 )
 _GROUP = Column("group", required=False)
 
@@ -241,7 +240,7 @@ def _collect(path: StrPath, ours: Sequence[Column], renamed: Mapping[str, str] |
                 raise InputError(f"{table.file}: the file is empty.")
             if re.match(r"\[\s*[{\[\]]", opening):
                 records.read_json_array(stream, table)
-            elif opening.startswith("{") or ".json" in table.file.name.lower():
+            elif opening.startswith("{") or re.search(r"(?i)\.jsonl?(\.gz)?$", table.file.name):
                 records.read_json_lines(stream, table)
             else:
                 grid.read_delimited(stream, table)

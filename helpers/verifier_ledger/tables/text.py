@@ -21,6 +21,8 @@ StrPath = str | os.PathLike[str]
 
 _BLOCK_BYTES = 1 << 20
 _SAMPLE_LINES = 200
+_WINDOWS = [f"cp{page}" for page in (*range(1250, 1259), 932, 936, 949, 950)]
+_WIDE = ["utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 
 
 def existing_file(path: StrPath) -> Path:
@@ -43,7 +45,7 @@ def existing_file(path: StrPath) -> Path:
 def check_size(file: Path, *, size: int = 0, rows: int = 0) -> None:
     """Refuse a file past either limit."""
     if size > MAX_BYTES or rows > MAX_ROWS:
-        excess = f"{MAX_BYTES / 1e9:g} GB unpacked" if size > MAX_BYTES else f"{MAX_ROWS:,} rows"
+        excess = f"{MAX_BYTES / 1e9:g} GB unpacked" if size > MAX_BYTES else f"{MAX_ROWS:,} lines"
         raise InputError(
             f"{file}: larger than the limit of {excess}. "
             "Keep only the columns that are needed, or a random sample of the rows."
@@ -112,21 +114,20 @@ def _survey(file: Path) -> str:
                     utf8.decode(block)
                 except UnicodeDecodeError:
                     not_utf8 = block
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:4]
-    if wide:
-        return _detect(file, head)
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-32" if head.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+    if b"\0" in head[:4]:
+        return _detect(file, head, _WIDE)
     if not not_utf8 or head.startswith(codecs.BOM_UTF8):
         return "utf-8-sig"
     telling = [line for line in not_utf8.splitlines() if not line.isascii()]
-    return _detect(file, b"\n".join(telling[:_SAMPLE_LINES]))
+    return _detect(file, b"\n".join(telling[:_SAMPLE_LINES]), _WINDOWS)
 
 
-def _detect(file: Path, sample: bytes) -> str:
+def _detect(file: Path, sample: bytes, candidates: list[str]) -> str:
     from charset_normalizer import from_bytes
 
-    windows = [f"cp{page}" for page in (1252, 1250, 1251, 1253, 1254, 932, 936, 949, 950)]
-    wide = [f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")]
-    matches = from_bytes(sample, cp_isolation=wide if b"\0" in sample else windows, threshold=0.5)
+    matches = from_bytes(sample, cp_isolation=candidates, threshold=0.5)
     best = matches.best()
     if best is None:
         raise InputError(f"{file}: this is not text in a known encoding. Save it as UTF-8.")

@@ -1,0 +1,131 @@
+"""One table, saved in every way, reads the same; and what is skipped is noted."""
+
+import gzip
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from verifier_ledger import tables
+from verifier_ledger.tables import collector
+
+CSV = "a,b,group\n1,0,Zoé\n0.25,1,NA\n0,0,007\n"
+EXPECTED = {"a": [1, 0.25, 0], "b": [0, 1, 0], "group": ["Zoé", "NA", "007"]}
+RECORDS = pd.DataFrame(EXPECTED).to_dict("records")
+LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+
+SAVED = {
+    "plain": CSV,
+    "crlf": CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "tabs": CSV.replace(",", "\t"),
+    "decimal commas": CSV.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CSV.replace("0.25", '"0,25"'),
+    "separator line": "sep=;\n" + CSV.replace(",", ";"),
+    "spaces": CSV.replace(",", " , "),
+    "percent": CSV.replace("0.25", "25%"),
+    "exponent": CSV.replace("0.25", "2.5E-1"),
+    "title": "Run 7, final; checked\n\n" + CSV,
+    "empty rows": CSV.replace("\n", "\n,,\n  \n"),
+    "header case": CSV.replace("a,b,group", " A,B ,Group"),
+    "words": "a,b,group\nTRUE,no,Zoé\n0.25,Pass,NA\nfail,false,007\n",
+    "extra columns": CSV.replace("\n", ',"x\ny",\n'),
+    "long transcript": CSV.replace("\n", f",{'x' * 200_000}\n"),
+    "decomposed accent": CSV.replace("é", "e\u0301"),
+    "byte-order mark": CSV.encode("utf-8-sig"),
+    "utf-16": CSV.encode("utf-16"),
+    "utf-16 without a mark": CSV.encode("utf-16-le"),
+    "utf-16 big-endian": ("\ufeff" + CSV).encode("utf-16-be"),
+    "utf-32": CSV.encode("utf-32"),
+    "windows": CSV.encode("cp1252"),
+    "gzip": gzip.compress(CSV.encode("utf-16"), mtime=0),
+    "json lines": LINES,
+    "gzipped json lines": gzip.compress(LINES.encode(), mtime=0),
+    "json array": json.dumps(RECORDS, indent=1),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_files_read_alike_whatever_their_name(save, way):
+    assert tables.read_paired(save(SAVED[way])).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("method", ["to_parquet", "to_excel"])
+def test_binary_files_read_alike(tmp_path, method):
+    path = tmp_path / f"table.{'xlsx' if method == 'to_excel' else 'parquet'}"
+    getattr(pd.DataFrame(EXPECTED), method)(path)
+    assert tables.read_paired(path).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Müller – größer", "cp1252"),
+        ("Проверка решений задачи", "cp1251"),
+    ],
+)
+def test_a_windows_encoding_is_found_far_into_the_file_and_noted(save, name, encoding):
+    filler = f"1,0,g,{'x' * 1000}\n" * 1100
+    frame = tables.read_paired(save(f"a,b,group,text\n{filler}1,1,{name},\n".encode(encoding)))
+    assert frame["group"].iloc[-1] == name
+    assert frame.attrs["notes"][0] == f"The file is not in UTF-8; it was read as {encoding}."
+
+
+def test_everything_skipped_is_noted(save):
+    frame = tables.read_dispatch(save("My run\n\nid,weak,strong,problem_id\nx,0.5,1,\n\ny,0.2\n"))
+    assert frame.attrs["notes"] == [
+        "Skipped above the header: rows 1, 2.",
+        "Skipped as empty: row 5.",
+        "Shorter than the header, so the last cells count as blank: row 6.",
+        "Column 'strong' is blank in 1 of 2 rows.",
+        "Column 'problem_id' is empty and was not used.",
+        "Columns not used: 'id'.",
+    ]
+
+
+def test_a_tidy_file_has_no_notes(save):
+    assert tables.read_paired(save(CSV)).attrs["notes"] == []
+
+
+def test_a_workbook_as_excel_keeps_it(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Runs")
+    # Excel turns a typed "true" into a Boolean, in the header too.
+    for row in ([], [None, "Audit"], [None, True, "Ghost"], [None, True, 0.5], [], [None, 0, "no"]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    frame = tables.read_certificate(tmp_path / "book.xlsx")
+    assert frame.to_dict("list") == {"true": [1, 0], "ghost": [0.5, 0]}
+    assert frame.attrs["notes"] == [
+        "Read sheet 'Runs'. Sheets not used: 'Sheet'.",
+        "Skipped above the header: rows 1, 2.",
+        "Skipped as empty: row 5.",
+    ]
+
+
+def test_a_key_that_first_appears_in_a_late_batch_is_read(save, monkeypatch):
+    monkeypatch.setattr(collector, "BATCH_ROWS", 2)
+    lines = '{"weak": 0.1}\n' * 3 + '{"weak": 0.9, "strong": true, "label_probability": 0.5}\n'
+    frame = tables.read_dispatch(save(lines)).fillna(-1)
+    assert frame["strong"].tolist() == [-1, -1, -1, 1]
+    assert frame["label_probability"].tolist() == [-1, -1, -1, 0.5]
+
+
+names = st.text("ab,;\t|\"'\n$<>_é数", min_size=1).map(str.strip).filter(bool)
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1), names), min_size=1), st.booleans())
+def test_whatever_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, european):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    written = pd.DataFrame(rows, columns=["a", "b", "group"])
+    written.to_csv(path, index=False, **({"sep": ";", "decimal": ","} if european else {}))
+    assert tables.read_paired(path).to_dict("list") == written.to_dict("list")
+
+
+def test_open_text_gives_plain_lines(save):
+    with tables.open_text(save(gzip.compress("é\r\nb\r".encode("utf-16")))) as stream:
+        assert list(stream) == ["é\n", "b\n"]

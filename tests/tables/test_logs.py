@@ -1,0 +1,183 @@
+"""The files in logs/ were written by the tools themselves: see logs/remake.py."""
+
+import json
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from verifier_ledger import tables
+from verifier_ledger.errors import InputError
+
+LOGS = Path(__file__).parent / "logs"
+needs_inspect = pytest.mark.skipif(not find_spec("inspect_ai"), reason="needs the inspect extra")
+
+
+def pair(first, second, **options):
+    frame = tables.read_paired(LOGS / first, other=LOGS / second, **options)
+    return frame["a"].tolist(), frame["b"].tolist()
+
+
+def harness_lines(name):
+    return [json.loads(line) for line in (LOGS / name).read_text().splitlines()]
+
+
+def as_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@needs_inspect
+def test_inspect_logs_of_both_formats_agree_with_inspects_own_accuracy():
+    from inspect_ai.log import read_eval_log
+
+    names = "inspect_a.eval", "inspect_b.json"
+    scores = pair(*names)
+    assert scores == ([1, 1, 0, 0], [1, 0, 0, 1])
+    for name, arm in zip(names, scores, strict=True):
+        results = read_eval_log(LOGS / name, header_only=True).results
+        assert sum(arm) / len(arm) == results.scores[0].metrics["accuracy"].value
+
+
+@needs_inspect
+def test_epochs_of_a_sample_make_one_row():
+    frame = tables.read_certificate(LOGS / "inspect_a.eval", other=LOGS / "inspect_epochs.eval")
+    assert frame.to_dict("list") == {
+        "sample_id": ["d1", "d2", "d3", "d4"],
+        "true": [1, 1, 0, 0],
+        "ghost": [0, 1, 0, 0],
+    }
+    assert "averaged over up to 2 repeats" in frame.attrs["notes"][1]
+
+
+@needs_inspect
+def test_two_scorers_of_one_log():
+    frame = tables.read_paired(LOGS / "inspect_a.eval", columns={"includes": "a", "match": "b"})
+    assert (frame["a"] - frame["b"]).tolist() == [0, 0, 1, 0]
+
+
+@needs_inspect
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ("inspect_limit.eval", r"inspect_limit.eval: lacks 2 of the samples .* \('d3', 'd4'\)"),
+        ("inspect_unscored.eval", "holds no scored samples"),
+    ],
+)
+def test_incomplete_inspect_logs_are_refused(other, message):
+    with pytest.raises(InputError, match=message):
+        pair("inspect_a.eval", other)
+
+
+@needs_inspect
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("P", 0.5),
+        ("N", 0),
+        (0.25, 0.25),
+        (True, 1),
+        ("excellent", "sample 'd1', score 'match': 'excellent' is not a score"),
+        (7, "is not a score from 0 to 1"),
+        (float("nan"), "sample 'd1', score 'match': the sample failed or was left unscored"),
+        (None, "the sample failed or was left unscored"),
+    ],
+)
+def test_inspect_scores_are_never_guessed(tmp_path, value, expected):
+    from inspect_ai.log import read_eval_log, write_eval_log
+    from inspect_ai.scorer import Score
+
+    log, path = read_eval_log(LOGS / "inspect_b.json"), tmp_path / "edited.eval"
+    log.samples[0].scores = {} if value is None else {"match": Score(value=value)}
+    write_eval_log(log, path)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            pair(path, "inspect_b.json")
+    else:
+        assert pair(path, "inspect_b.json")[0][0] == expected
+
+
+@needs_inspect
+def test_damaged_and_unfinished_inspect_logs_are_refused(save):
+    cut = save((LOGS / "inspect_a.eval").read_bytes()[:3000], "cut.eval")
+    with pytest.raises(InputError, match="Inspect cannot read this log"):
+        pair(cut, "inspect_b.json")
+    stopped = (LOGS / "inspect_b.json").read_text().replace('"success"', '"cancelled"', 1)
+    with pytest.raises(InputError, match="did not finish"):
+        pair(save(stopped, "stopped.json"), "inspect_b.json")
+
+
+def test_without_inspect_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "inspect_ai.log", None)
+    with pytest.raises(InputError, match=r"verifier-ledger\[inspect\]"):
+        pair("inspect_a.eval", "inspect_b.json")
+
+
+def test_harness_samples_are_matched_by_id_and_not_by_order(save):
+    backwards = save(as_lines(harness_lines("lm_eval_choose_b.jsonl")[::-1]))
+    assert pair("lm_eval_choose_a.jsonl", backwards, metric="acc") == ([1, 1, 1, 1], [1, 1, 0, 0])
+
+
+@pytest.mark.parametrize("metric", [None, "f1"])
+def test_one_of_several_metrics_must_be_chosen(metric):
+    with pytest.raises(InputError, match=r"Set `metric` .* has 'acc', 'acc_norm'"):
+        pair("lm_eval_choose_a.jsonl", "lm_eval_choose_b.jsonl", metric=metric)
+
+
+def test_harness_filters_stay_apart():
+    columns = {"exact_match,as-is": "a", "exact_match,upper": "b"}
+    frame = tables.read_paired(LOGS / "lm_eval_say_a.jsonl", columns=columns)
+    assert (frame["a"].tolist(), frame["b"].tolist()) == ([1, 0, 0, 1], [0, 1, 0, 0])
+
+
+def test_harness_files_of_other_or_mixed_tasks_are_refused(save):
+    lines = harness_lines("lm_eval_choose_b.jsonl")
+    with pytest.raises(InputError, match="line 5: doc_id 0 appears twice"):
+        pair("lm_eval_choose_a.jsonl", save(as_lines(lines * 2)), metric="acc")
+    lines[2] |= {"doc_hash": "other", "target": "other"}
+    with pytest.raises(InputError, match="sample '2' is not the same problem"):
+        pair("lm_eval_choose_a.jsonl", save(as_lines(lines)), metric="acc")
+
+
+def test_an_evalplus_pass_needs_both_suites():
+    # Toy/1 passes only the plus tests in the second run, where Toy/0 has two programs.
+    assert pair("evalplus_a.json", "evalplus_b.json") == ([1, 1, 0], [0.5, 0, 1])
+    assert pair("evalplus_a.json", "evalplus_b.json", metric="base") == ([1, 1, 1], [1, 0, 1])
+
+
+def test_a_base_only_evalplus_run_has_no_plus_score():
+    assert pair("evalplus_a.json", "evalplus_base.json") == ([1, 1, 1], [1, 0, 1])
+    with pytest.raises(InputError, match="has 'base'"):
+        pair("evalplus_a.json", "evalplus_base.json", metric="plus")
+
+
+def test_evalplus_runs_on_other_tests_are_refused(save):
+    results = json.loads((LOGS / "evalplus_b.json").read_text()) | {"hash": "other"}
+    with pytest.raises(InputError, match="data set version"):
+        pair("evalplus_a.json", save(json.dumps(results)))
+
+
+def test_verdicts_of_grade_pair_with_evalplus(save):
+    verdicts = [
+        {"task_id": f"Toy/{n}", "base_status": "pass", "plus_status": status}
+        for n, status in enumerate(["pass", "timeout", "fail"])
+    ]
+    assert pair(save(as_lines(verdicts)), "evalplus_a.json") == ([1, 0, 0], [1, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "one run of EvalPlus, with the scores 'base', 'plus'"),
+        ({"metric": "plus"}, "Give the second one as `other`"),
+        ({"other": LOGS / "remake.py"}, "each file must be an Inspect log"),
+        ({"other": LOGS / "evalplus_b.json", "columns": {"x": "a"}}, "not `columns`"),
+    ],
+)
+def test_options_that_do_not_fit_are_explained(options, message):
+    with pytest.raises(InputError, match=message):
+        tables.read_paired(LOGS / "evalplus_a.json", **options)
+
+
+def test_a_table_with_a_doc_id_is_still_a_table(save):
+    assert tables.read_paired(save('{"doc_id": 0, "a": 1, "b": 0}\n'))["a"].tolist() == [1]
