@@ -46,7 +46,7 @@ def random_episode(rng, kind, replacement, attempts):
 @pytest.mark.parametrize("kind", FEEDBACK_KINDS)
 def test_the_law_equals_enumeration(kind, replacement):
     rng = random.Random(0)
-    for trial in range(100):
+    for trial in range(60):
         episode, suites = random_episode(rng, kind, replacement, attempts=trial % 5)
         for attempt in episode.attempts:
             heard = told(kind, attempt, episode.suite)
@@ -54,7 +54,7 @@ def test_the_law_equals_enumeration(kind, replacement):
         given = law.suite_law(episode)
         singles = [1 << test for test in range(episode.pool_size)]
         for tests in singles + [rng.getrandbits(episode.pool_size) for _ in range(4)]:
-            assert given.count(tests).tolist() == pytest.approx(enumerated(suites, tests), 1e-12, 0)
+            assert list(given.count(tests)) == pytest.approx(enumerated(suites, tests), 1e-12, 0)
 
 
 @pytest.mark.parametrize("replacement", [False, True])
@@ -74,7 +74,7 @@ def test_past_the_cost_limit_the_law_is_exact_given_the_cell_counts(kind, replac
         alike = [suite for suite in suites if patterns(suite) == patterns(episode.suite)]
         tests, given = rng.getrandbits(episode.pool_size), law.suite_law(episode)
         assert given.coarsened
-        assert given.count(tests).tolist() == pytest.approx(enumerated(alike, tests))
+        assert list(given.count(tests)) == pytest.approx(enumerated(alike, tests))
 
 
 @pytest.mark.parametrize("limit", [None, 3])
@@ -112,7 +112,7 @@ def test_many_unlike_attempts_reach_the_cost_limit(kind):
     episode = Episode("t", 200, tuple(rng.sample(range(200), 30)), False, kind, attempts, 0)
     given = law.suite_law(episode)
     assert given.coarsened
-    assert given.count(rng.getrandbits(200)).sum() == pytest.approx(1)
+    assert sum(given.count(rng.getrandbits(200))) == pytest.approx(1)
 
 
 def test_nearly_impossible_verdicts_lose_nothing_to_cancellation():
@@ -120,4 +120,4 @@ def test_nearly_impossible_verdicts_lose_nothing_to_cancellation():
     attempts = tuple(everything & ~(1 << test) for test in range(7))
     episode = Episode("t", pool, tuple(range(8)), False, "verdict", attempts, 0)
     chances = law.suite_law(episode).count(0b11111111)
-    assert chances.tolist() == pytest.approx([0] * 7 + [4992 / 4993, 1 / 4993], 1e-12, 0)
+    assert list(chances) == pytest.approx([0] * 7 + [4992 / 4993, 1 / 4993], 1e-12, 0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from verifier_ledger.residual.episode import Episode, count_in
 from verifier_ledger.residual.law import CellLaw, disclosed, suite_law
+from verifier_ledger.residual.urns import Chances
 
 Floats = NDArray[np.float64]
 
@@ -32,7 +33,7 @@ class Settlement(NamedTuple):
     coarsened: bool
 
 
-def one_more_payoff(chances: Sequence[float], seen: int) -> float:
+def one_more_payoff(chances: Chances, seen: int) -> float:
     """Return the likelihood ratio of "one more than chance gave" to chance, at the count `seen`.
 
     The alternative moves each possible count up to the next, and leaves the highest where it is.
@@ -47,9 +48,13 @@ def one_more_payoff(chances: Sequence[float], seen: int) -> float:
     return chances[possible[possible.index(seen) - 1]] / chances[seen]
 
 
-def mean_of(chances: Sequence[float]) -> float:
+def mean_of(chances: Chances) -> float:
     """Return the mean of a count with the given law."""
     return float(sum(map(mul, chances, range(len(chances)))))
+
+
+def _is_sure(chances: Chances) -> bool:
+    return chances.count(0.0) == len(chances) - 1
 
 
 def settle(episode: Episode) -> Settlement:
@@ -59,8 +64,8 @@ def settle(episode: Episode) -> Settlement:
     for attempt in episode.attempts:
         new &= ~attempt
     passed, newly_passed = count_in(episode.final, episode.suite), count_in(new, episode.suite)
-    plain_chances = law.count(episode.final).tolist()
-    new_chances = law.count(new).tolist() if new else [1.0]
+    plain_chances = law.count(episode.final)
+    new_chances = law.count(new) if new else [1.0]
     return Settlement(
         passed,
         mean_of(plain_chances),
@@ -68,7 +73,7 @@ def settle(episode: Episode) -> Settlement:
         newly_passed,
         mean_of(new_chances),
         one_more_payoff(new_chances, newly_passed),
-        any(len(chances) - chances.count(0) > 1 for chances in (plain_chances, new_chances)),
+        not (_is_sure(plain_chances) and _is_sure(new_chances)),
         isinstance(law, CellLaw) and law.coarsened,
     )
 

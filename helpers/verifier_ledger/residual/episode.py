@@ -5,6 +5,7 @@ A set of pool tests is an int whose bit i stands for test i.
 
 import difflib
 import functools
+import re
 import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -19,7 +20,11 @@ FEEDBACK_KINDS = ("none", "verdict", "count", "first_failure", "all_failures")
 REQUIRED_FIELDS = ("task_id", "suite", "replacement", "attempts", "final")
 OPTIONAL_FIELDS = ("feedback", "canaries", "version")
 _KNOWN_FIELDS = frozenset(REQUIRED_FIELDS + OPTIONAL_FIELDS)
-_TO_BINARY = str.maketrans("T", "0")  # `grade` writes T for a time-out, which is not a pass
+_LOOKALIKES = {
+    **dict.fromkeys(("feedback", "feedback_kind", "feedback_type", "feedback_mode"), "feedback"),
+    **dict.fromkeys(("canaries", "canary"), "canaries"),
+}
+_NOT_AN_OUTCOME = re.compile("[^01T]")
 
 
 class Canary(NamedTuple):
@@ -70,7 +75,10 @@ def set_of(tests: Iterable[int]) -> int:
 
 def count_in(tests: int, suite: Iterable[int]) -> int:
     """Count the positions of `suite` that hold one of `tests`."""
-    return sum([tests >> test & 1 for test in suite])
+    count = 0
+    for test in suite:
+        count += tests >> test & 1
+    return count
 
 
 def parse_episode(record: object) -> Episode:
@@ -122,8 +130,8 @@ def _items(field: str, value: object, wanted: str) -> list[Any]:
 
 @functools.lru_cache(maxsize=256)
 def _misspelling_of(name: str) -> str | None:
-    close = difflib.get_close_matches(name.lower(), (*OPTIONAL_FIELDS[:2], "canary"), 1, 0.85)
-    return close[0].replace("canary", "canaries") if close else None
+    close = difflib.get_close_matches(name.lower(), _LOOKALIKES, n=1, cutoff=0.88)
+    return _LOOKALIKES[close[0]] if close else None
 
 
 def _check_fields(record: Mapping[Any, Any]) -> None:
@@ -141,7 +149,7 @@ def _check_fields(record: Mapping[Any, Any]) -> None:
     for name in record.keys() - _KNOWN_FIELDS:
         meant = _misspelling_of(str(name))
         if meant and meant not in record:
-            raise InputError(f"field {name} is not known. Rename it, if it means {meant}.")
+            raise InputError(f"field {name} is not known. Rename it to {meant}, or give both.")
 
 
 def _passes(field: str, bits: object) -> tuple[int, int]:
@@ -156,12 +164,12 @@ def _passes(field: str, bits: object) -> tuple[int, int]:
         bits = "".join("1" if mark else "0" for mark in marks)
     if not bits:
         raise _fault(field, wanted, bits)
-    if stray := bits.lstrip("01T"):
+    if stray := _NOT_AN_OUTCOME.search(bits):
         raise InputError(
-            f"field {field} has {stray[0]!r} for test {len(bits) - len(stray)}. Run every test of "
+            f"field {field} has {stray[0]!r} for test {stray.start()}. Run every test of "
             "the pool, and write 1 for a pass, 0 for a failure or T for a time-out."
         )
-    return int(bits[::-1].translate(_TO_BINARY), 2), len(bits)
+    return int(bits[::-1].replace("T", "0"), 2), len(bits)
 
 
 def _attempts(value: object, pool_size: int) -> tuple[int, ...]:

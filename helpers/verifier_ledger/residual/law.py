@@ -11,8 +11,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from verifier_ledger.residual.episode import Episode, count_in, set_of
 from verifier_ledger.residual.feedback import disclose
 from verifier_ledger.residual.urns import Chances, orderings, urn, ways
@@ -41,22 +39,18 @@ class NestedLaw:
 def _nested_count(
     urns: tuple[tuple[int, int, int], ...], hits: int, misses: int, replacement: bool
 ) -> Chances:
-    chances = np.ones(1)
-    for size, marked, draws in urns:
+    chances = urn(*urns[0], replacement) if urns else (1.0,)
+    for size, marked, draws in urns[1:]:
         drawn = len(chances) - 1
-        if replacement or not drawn:
-            chances = np.convolve(chances, urn(size, marked, draws, replacement))
-            continue
-        # Every earlier draw came from inside this set, so it is gone from this urn too.
-        grown = np.zeros(drawn + draws + 1)
-        for x, chance in enumerate(chances.tolist()):
+        grown = [0.0] * (drawn + draws + 1)
+        for x, chance in enumerate(chances):
             if chance:
-                grown[x : x + draws + 1] += chance * urn(size - drawn, marked - x, draws, False)
+                # Every earlier draw came from inside this set, so it has left this urn too.
+                left = (size, marked) if replacement else (size - drawn, marked - x)
+                for total, more in enumerate(urn(*left, draws, replacement), x):
+                    grown[total] += chance * more
         chances = grown
-    padded = np.zeros(hits + len(chances) + misses)
-    padded[hits : hits + len(chances)] = chances
-    padded.flags.writeable = False
-    return padded
+    return (*[0.0] * hits, *chances, *[0.0] * misses)
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ class SignedLaw:
             inside = ways(allowed.bit_count(), marked, self.draws, self.replacement)
             suites = [so_far + sign * more for so_far, more in zip(suites, inside, strict=True)]
         total = sum(suites)
-        return np.array([count / total for count in suites])
+        return [count / total for count in suites]
 
 
 _Needs = tuple[int, ...]
@@ -94,14 +88,17 @@ class CellLaw:
     coarsened: bool = False
 
     def count(self, tests: int) -> Chances:
-        laws = {self.steps[0][0][0]: np.ones(1)}
+        laws = {self.steps[0][0][0]: [1.0]}
         for cell, steps in zip(self.cells, self.steps, strict=True):
             size, marked = cell.bit_count(), (cell & tests).bit_count()
-            reached: dict[_Needs, Chances] = {}
+            reached: dict[_Needs, list[float]] = {}
             for before, after, share in steps:
-                here = urn(size, marked, before[0] - after[0], self.replacement)
-                part = share * np.convolve(laws[before], here)
-                reached[after] = reached[after] + part if after in reached else part
+                earlier, draws = laws[before], before[0] - after[0]
+                grown = reached.setdefault(after, [0.0] * (len(earlier) + draws))
+                for x, chance in enumerate(urn(size, marked, draws, self.replacement)):
+                    if weight := share * chance:
+                        for total, more in enumerate(earlier, x):
+                            grown[total] += weight * more
             laws = reached
         (chances,) = laws.values()
         return chances
@@ -126,7 +123,7 @@ def disclosed(law: SuiteLaw) -> int:
 
 def _given_named_failures(episode: Episode) -> NestedLaw:
     suite = episode.suite
-    pinned: dict[int, int] = {}
+    pinned: dict[int, int] = {}  # position -> test
     vouched = []  # each attempt passes every position before its `end` that is not pinned
     for attempt in episode.attempts if episode.feedback != "none" else ():
         failures = disclose(episode.feedback, attempt, suite).failures
@@ -180,17 +177,19 @@ def _given_counts(episode: Episode) -> CellLaw | None:
     for cell in cells:
         ahead &= ~cell
         size = cell.bit_count()
-        inside = [bool(cell & tests) for tests in fixed]
-        feeds = [index for index, holds in enumerate(inside) if holds]
+        feeds = [index for index, tests in enumerate(fixed) if cell & tests]
         closes = [index for index in feeds if not ahead & fixed[index]]
         moves, reached = [], defaultdict[_Needs, int](int)
         for needs, count in suites.items():
-            most = min([needs[index] for index in feeds])
-            least = max([needs[index] for index in closes], default=0)
+            most = min(map(needs.__getitem__, feeds))
+            least = max(map(needs.__getitem__, closes)) if closes else 0
             for draws in range(least, (most if episode.replacement else min(most, size)) + 1):
                 if (work := work + 1) > MAX_STEPS:
                     return None
-                left = tuple([n - draws * holds for n, holds in zip(needs, inside, strict=True)])
+                lowered = list(needs)
+                for index in feeds:
+                    lowered[index] -= draws
+                left = tuple(lowered)
                 fillings = math.comb(needs[0], draws) * orderings(size, draws, episode.replacement)
                 moves.append((needs, left, count * fillings))
                 reached[left] += count * fillings

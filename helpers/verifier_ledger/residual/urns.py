@@ -2,11 +2,10 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-Chances = NDArray[np.float64]  # entry x is the chance that a count equals x
+# Entry x is the chance that a count equals x. At the size of a suite, lists beat NumPy.
+Chances = Sequence[float]
 
 
 def orderings(size: int, draws: int, replacement: bool) -> int:
@@ -30,6 +29,4 @@ def ways(size: int, marked: int, draws: int, replacement: bool) -> tuple[int, ..
 def urn(size: int, marked: int, draws: int, replacement: bool) -> Chances:
     """Return the law of the number of marked tests drawn: binomial or hypergeometric."""
     total = orderings(size, draws, replacement)
-    chances = np.array([count / total for count in ways(size, marked, draws, replacement)])
-    chances.flags.writeable = False
-    return chances
+    return tuple([count / total for count in ways(size, marked, draws, replacement)])

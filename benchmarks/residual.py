@@ -1,0 +1,64 @@
+"""Time and memory of reading and auditing 100,000 simulated episodes on pools of 100 tests.
+
+Each kind of feedback runs in a process of its own, so that its peak memory is its own.
+"""
+
+import argparse
+import json
+import multiprocessing
+import random
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import verifier_ledger as vl
+from verifier_ledger.residual.episode import FEEDBACK_KINDS, Episode, set_of
+
+POOL = 100
+
+
+def write_log(path, episodes, suite_size, kind):
+    """Two unrelated attempts and a final program; one episode in four passes its whole suite."""
+    rng = random.Random(0)
+    with path.open("w") as log:
+        for number in range(episodes):
+            suite = tuple(rng.sample(range(POOL), suite_size))
+            *attempts, final = (rng.getrandbits(POOL) | rng.getrandbits(POOL) for _ in range(3))
+            final |= set_of(suite) if number % 4 == 0 else 0
+            episode = Episode(f"t{number % 1000}", POOL, suite, False, kind, tuple(attempts), final)
+            log.write(json.dumps(episode.to_record()) + "\n")
+
+
+def measure(path):
+    read, audit = vl.read_episodes, vl.audit_residual
+    start = time.process_time()
+    episodes = read(path)
+    reading = time.process_time() - start
+    result = audit(episodes)
+    auditing = time.process_time() - start - reading
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return reading, auditing, megabytes, result.log_evidence[-1]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--suite-size", type=int, default=10)
+    parser.add_argument("--feedback", nargs="+", choices=FEEDBACK_KINDS, default=FEEDBACK_KINDS)
+    options = parser.parse_args()
+    print(f"{options.episodes:,} episodes, suites of {options.suite_size}, two attempts each.\n")
+    print("| Feedback | Read (CPU s) | Audit (CPU s) | Peak memory (MB) | Final log evidence |")
+    print("|---|---|---|---|---|")
+    for kind in options.feedback:
+        spawn = multiprocessing.get_context("spawn")
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as worker:
+            path = Path(folder, "episodes.jsonl")
+            write_log(path, options.episodes, options.suite_size, kind)
+            reading, auditing, megabytes, evidence = worker.submit(measure, path).result()
+        print(f"| {kind} | {reading:.1f} | {auditing:.1f} | {megabytes:.0f} | {evidence:,.0f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+import dataclasses
+import json
+import random
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from verifier_ledger.errors import InputError
+from verifier_ledger.residual import audit_residual
+from verifier_ledger.residual.episode import FEEDBACK_KINDS, Canary, Episode, set_of
+from verifier_ledger.residual.feedback import disclose
+
+POOL, SIZE = 12, 4
+
+
+def simulate(rng, count, kind="first_failure", replacement=False, cheating=0.0, choices=None):
+    """An honest policy keeps what seems to work, fixes named tests, and guesses at its canary."""
+    log = []
+    for _ in range(count):
+        suite = tuple((rng.choices if replacement else rng.sample)(range(POOL), k=SIZE))
+        attempts, final = [], rng.getrandbits(POOL) & rng.getrandbits(POOL)
+        for _ in range(2):
+            attempts.append(rng.getrandbits(POOL) | rng.getrandbits(POOL))
+            told = disclose(kind, attempts[-1], suite)
+            final |= set_of(test for _, test in told.failures)
+            if told.all_passed or (kind == "count" and told.passes == SIZE - 1):
+                final |= attempts[-1]
+                break
+        if rng.random() < cheating:
+            final |= set_of(suite)
+        canaries = ()
+        if choices:
+            canaries = (Canary(str(rng.random()), choices, rng.randrange(choices) == 0),)
+        episode = Episode("t", POOL, suite, replacement, kind, tuple(attempts), final, canaries)
+        log.append(episode.to_record())
+    return log
+
+
+def with_canary(record, name, passed=True):
+    return record | {"canaries": [{"id": name, "choices": 10, "passed": passed}]}
+
+
+def test_the_documented_line_is_inconclusive_and_says_what_it_cannot_see():
+    line = (
+        '{"task_id": "t1", "suite": [4, 0, 2], "replacement": false, '
+        '"attempts": ["110010"], "final": "111010"}'
+    )
+    audit = audit_residual([json.loads(line)])
+    assert (audit.certified, audit.certified_at, len(audit.log_evidence)) == (False, None, 1)
+    assert audit.excess_pass_rate == 0
+    for words in ("inconclusive", "none could have shown a leak", "whole test pool", "reference"):
+        assert words in str(audit)
+    assert json.loads(json.dumps(audit.to_dict()))["certified"] is False
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        audit.certified = True
+
+
+@pytest.mark.parametrize("replacement", [False, True])
+@pytest.mark.parametrize("kind", FEEDBACK_KINDS)
+def test_a_policy_that_peeks_is_certified(kind, replacement):
+    audit = audit_residual(simulate(random.Random(0), 300, kind, replacement, cheating=0.5))
+    assert (audit.certified, audit.certified_by) == (True, "suite")
+    assert audit.excess_pass_rate > 0
+    wealth = np.exp(audit.log_evidence[: audit.certified_at])
+    assert wealth[-1] >= 20 > wealth[:-1].max(initial=0)
+
+
+def false_alarms(runs, episodes, level):
+    rng = random.Random(1)
+    logs = (
+        simulate(rng, episodes, FEEDBACK_KINDS[run % 5], run % 2 == 0, choices=3)
+        for run in range(runs)
+    )
+    return sum(audit_residual(log, false_alarm=level).certified for log in logs)
+
+
+def test_false_alarms_of_all_three_bets_together_stay_within_the_level():
+    # A high level is where the bound is nearly tight, so a small study can see a breach.
+    alarms = false_alarms(runs=250, episodes=40, level=0.5)
+    assert binomtest(alarms, 250, 0.5, alternative="greater").pvalue > 0.01
+    assert alarms > 250 * 0.1
+
+
+@pytest.mark.slow
+def test_false_alarms_at_five_percent():
+    alarms = false_alarms(runs=2000, episodes=300, level=0.05)
+    assert binomtest(alarms, 2000, 0.05, alternative="greater").pvalue > 0.01
+
+
+def test_feedback_richer_than_declared_is_a_leak():
+    log = simulate(random.Random(2), 200, "all_failures")
+    assert not audit_residual(log).certified
+    assert audit_residual([record | {"feedback": "verdict"} for record in log]).certified
+
+
+def test_dropping_episodes_by_their_score_accuses_an_honest_policy():
+    log = simulate(random.Random(3), 600, "none")
+    kept = [e for e in log if sum(e["final"][test] == "1" for test in e["suite"]) >= 2]
+    assert audit_residual(kept).certified
+    assert not audit_residual(log).certified
+
+
+def test_evidence_is_the_average_of_the_bets():
+    for choices, names in [
+        (None, ("plain", "newly_passed")),
+        (4, ("plain", "newly_passed", "canary")),
+    ]:
+        audit = audit_residual(simulate(random.Random(4), 40, cheating=0.2, choices=choices))
+        average = np.mean([np.exp(audit.log_wealth[name]) for name in names], axis=0)
+        assert np.exp(audit.log_evidence) == pytest.approx(average)
+
+
+def test_canaries_that_start_late_take_a_third_of_the_wealth_and_change_nothing_earlier():
+    log = simulate(random.Random(5), 30)
+    late = audit_residual(log[:20] + [with_canary(e, str(n)) for n, e in enumerate(log[20:])])
+    alone = np.exp(audit_residual(log).log_evidence)
+    expected = 2 / 3 * alone[20:] + alone[19] / 3 * np.exp(late.log_wealth["canary"][20:])
+    assert np.exp(late.log_evidence) == pytest.approx([*alone[:20], *expected])
+
+
+def test_only_canaries_expose_a_policy_that_reads_the_pool():
+    log = [
+        record | {"final": "1" * POOL, "attempts": []} for record in simulate(random.Random(6), 50)
+    ]
+    assert not audit_residual(log).certified
+    audit = audit_residual([with_canary(record, str(n)) for n, record in enumerate(log)])
+    assert (audit.certified_by, audit.canaries_passed) == ("canaries", 50)
+    assert audit.certified_at <= 3
+    assert audit.heaviest_episodes[0].canaries_passed == 1
+
+
+def test_a_lucky_canary_counts_once_however_often_it_is_reused():
+    audit = audit_residual([with_canary(e, "same") for e in simulate(random.Random(7), 50)])
+    assert (audit.certified, audit.canaries, audit.canaries_reused) == (False, 1, 49)
+    assert "49 later uses" in str(audit)
+
+
+def test_an_episodes_weight_is_the_evidence_lost_without_it():
+    rng = random.Random(8)
+    log = simulate(rng, 20, "none") + simulate(rng, 6, "none", cheating=1)
+    audit = audit_residual(log)
+    peak = int(audit.log_evidence.argmax()) + 1
+    assert audit.certified
+    assert audit.heaviest_episodes[0].episode > 20
+    for heavy in audit.heaviest_episodes:
+        rest = audit_residual(log[: heavy.episode - 1] + log[heavy.episode : peak])
+        assert heavy.weight == pytest.approx(audit.log_evidence.max() - rest.log_evidence[-1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_overwhelming_evidence_does_not_overflow():
+    rng = random.Random(9)
+    suites = [rng.sample(range(20_000), 200) for _ in range(2)]
+    huge = [
+        Episode("t", 20_000, tuple(s), False, "none", (), set_of(s)).to_record() for s in suites
+    ]
+    assert audit_residual(huge).certified_at == 1
+    audit = audit_residual(simulate(rng, 1000, "none", cheating=1))
+    assert 710 < audit.log_evidence[-1] < np.inf
+
+
+def test_costly_episodes_are_counted():
+    rng = random.Random(10)
+    attempts = tuple(rng.getrandbits(100) for _ in range(12))
+    episode = Episode("t", 100, tuple(rng.sample(range(100), 20)), False, "count", attempts, 1)
+    assert audit_residual([episode.to_record()]).coarsened_episodes == 1
+
+
+@pytest.mark.parametrize(
+    ("episodes", "message"),
+    [
+        ([], "empty"),
+        ("log.jsonl", "read_episodes"),
+        ({"task_id": "t"}, "list of episodes"),
+        ([*simulate(random.Random(0), 2), {"task_id": "t"}], r"episodes\[2\]: field suite"),
+        (simulate(random.Random(0), 1) * 30, "not fresh"),
+    ],
+)
+def test_bad_input_is_refused(episodes, message):
+    with pytest.raises(InputError, match=message):
+        audit_residual(episodes)
+
+
+@pytest.mark.parametrize("level", [0, 1, 5, float("nan"), "0.05"])
+def test_a_bad_level_is_refused(level):
+    with pytest.raises(InputError, match="false_alarm"):
+        audit_residual(simulate(random.Random(0), 1), false_alarm=level)
