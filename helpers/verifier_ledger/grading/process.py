@@ -1,10 +1,13 @@
 """The grader's side of one job: reading its frames, and watching that it keeps to its time."""
 
+import fcntl
 import marshal
 import os
 import select
 import signal
+import termios
 import time
+from array import array
 from typing import NamedTuple
 
 import psutil
@@ -16,8 +19,8 @@ from verifier_ledger.grading.sandbox import Sandbox
 RETURNED, RAISED, TIMED_OUT, CRASHED = "returned", "raised", "timed out", "crashed"
 _KINDS = {protocol.RETURNED: RETURNED, protocol.RAISED: RAISED}
 _PIPE_BYTES = 1 << 16
-_READ_EVERY_MS = 4
-_LOOK_EVERY_SECONDS = 0.05
+_SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 4, 100
+_LOOK_EVERY_SECONDS = _LONGEST_WAIT_MS / 1000
 _IDLE = (psutil.STATUS_SLEEPING, psutil.STATUS_STOPPED)
 
 
@@ -42,6 +45,7 @@ class JobProcess:
         self._hang_up = select.poll()
         # Waking only when the pipe closes saves a context switch on each test.
         self._hang_up.register(self._pipe, 0)
+        self._wait_ms = _SHORTEST_WAIT_MS
         os.set_blocking(self._pipe, False)
         self.running = True
 
@@ -86,8 +90,10 @@ class JobProcess:
         try:
             data = os.read(self._pipe, _PIPE_BYTES)
         except BlockingIOError:
-            self._hang_up.poll(_READ_EVERY_MS)
+            self._hang_up.poll(self._wait_ms)
+            self._wait_ms = min(2 * self._wait_ms, _LONGEST_WAIT_MS)
             return True
+        self._wait_ms = max(self._wait_ms // 2, _SHORTEST_WAIT_MS)
         self._buffer += data
         return bool(data)
 
@@ -115,6 +121,6 @@ class JobProcess:
         except psutil.NoSuchProcess:
             return 0.0, False
         # A process that is blocked on a full pipe is waiting for the grader.
-        before = len(self._buffer)
-        self._read()
-        return times.user + times.system, idle and len(self._buffer) - before < _PIPE_BYTES // 2
+        unread = array("i", [0])
+        fcntl.ioctl(self._pipe, termios.FIONREAD, unread)
+        return times.user + times.system, idle and unread[0] < _PIPE_BYTES // 2
