@@ -68,7 +68,7 @@ def _samples(frame: pd.DataFrame) -> Integers:
     if "sample" not in frame:
         return np.zeros(len(frame), dtype=np.intp)
     codes, names = pd.factorize(frame["sample"])
-    numbers = pd.to_numeric(names.astype(str), errors="coerce")
+    numbers = pd.to_numeric(names.astype(str).to_numpy(), errors="coerce")
     order = np.lexsort((names.astype(str), numbers))
     # A method that is sampled once may leave the column empty; -1 picks the appended entry.
     return np.append(np.argsort(order), len(names))[codes]

@@ -44,7 +44,8 @@ def _scale(rows: Rows, sign: float) -> tuple[Floats, Floats]:
     constant, unit = lowest == highest, (lowest >= 0) & (highest <= 1)
     lowest = np.where(constant, np.where(unit, 0, lowest - 1), lowest)
     highest = np.where(constant, np.where(unit, 1, highest + 1), highest)
-    return (lowest, highest) if sign > 0 else (-highest, -lowest)
+    ends = np.sort(sign * np.array([lowest, highest], dtype=float), axis=0)
+    return ends[0], ends[1]
 
 
 def combine_samples(rows: Rows, settings: Settings) -> Scores:

@@ -36,7 +36,7 @@ def own_cutoffs(cutoff: Cutoff, methods: pd.Index, scores: Scores, sign: float) 
             f"cutoff names {some_of(unknown)}, but the methods are {some_of(methods, 12)}."
         )
     given = [cutoff.get(name, middle) for name, middle in zip(methods, middles, strict=True)]
-    return sign * np.array([checks.number("cutoff", value) for value in given])
+    return np.array([sign * checks.number("cutoff", value) for value in given])
 
 
 def one_good_item_a_group(design: Design, rng: np.random.Generator) -> Integers:
@@ -91,7 +91,7 @@ def collect_notes(
         notes.append(
             f"An item with no readable sample counts as accepted by that method, and is scored "
             f"both ways apart ({unreadable.sum():,} in all, under "
-            f"{some_of(rows.methods[unreadable.any(axis=1)])})."
+            f"{some_of(rows.methods[np.flatnonzero(unreadable.any(axis=1))])})."
         )
     filled = scores.filled(scores.lowest)[:, scores.kept]
     bad, good = filled[:, design.bad], filled[:, ~design.bad]

@@ -36,7 +36,8 @@ def yes_no(catch_rate: float, own_rate: float) -> Judge:
     else:
         own_catch = 1 - (1 - catch_rate) * (1 - own_rate) / (1 - BUDGET)
     return Judge(
-        lambda noise, bad: 1.0 * (noise > -ndtri(np.where(bad, own_catch, own_rate))), catch_rate
+        lambda noise, bad: np.where(noise > -ndtri(np.where(bad, own_catch, own_rate)), 1.0, 0.0),
+        catch_rate,
     )
 
 
