@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from verifier_ledger import tables
+from verifier_ledger.dispatch import GuardedDispatcher
 from verifier_ledger.errors import InputError
 from verifier_ledger.tables import text
 
@@ -46,6 +47,7 @@ REFUSED = [
     ("dispatch", DISPATCH + "0.5,,0.1\n0.5,1,\n", "row 3, column 'label_probability': a labelled"),
     ("dispatch", DISPATCH + "0.5,0,0\n", "row 2, column 'label_probability': a labelled"),
     ("dispatch", DISPATCH + "0.5,0,10\n", "'10' is not a probability"),
+    ("dispatch", "weak,strong,round,log_version\n0.5,1,1,2\n", "Upgrade verifier-ledger"),
     ("verifiers", VERIFIERS + "x,1,m,0\n", "'1' could mean a good item or a bad one"),
     ("verifiers", VERIFIERS + "x,unsure,m,0\n", "'unsure' is not a label"),
     ("verifiers", VERIFIERS + "x,good,m,pass\n", "ambiguous here, where a high score rejects"),
@@ -118,6 +120,21 @@ def test_a_bad_mapping_is_refused(save, columns, message):
 def test_unlabelled_dispatch_rows_are_kept(save):
     frame = tables.read_dispatch(save(DISPATCH + "0.9,yes,0.5\n0.2,,\n0.3,NA,0.1\n"))
     assert frame.fillna(-1).values.tolist() == [[0.9, 1, 0.5], [0.2, -1, -1], [0.3, -1, 0.1]]
+
+
+def test_a_dispatchers_own_log_is_read_in_arrival_order(tmp_path):
+    dispatcher = GuardedDispatcher(0.05, 0.05, log=tmp_path / "log.csv")
+    tickets = [dispatcher.submit(weak) for weak in (0.1, 0.5, 0.9)]
+    for ticket, label in zip(tickets[::-1], (True, True, False), strict=True):
+        dispatcher.resolve(ticket, label)
+    frame = tables.read_dispatch(tmp_path / "log.csv")
+    assert frame.values.tolist() == [[0.1, 0, 1], [0.5, 1, 1], [0.9, 1, 1]]
+    assert frame.attrs["notes"][-1] == "The rows were put in the order of their rounds."
+
+
+def test_a_round_column_of_the_readers_own_is_left_alone(save):
+    frame = tables.read_dispatch(save("weak,strong,round\n0.9,1,2\n0.1,0,1\n"))
+    assert frame["weak"].tolist() == [0.9, 0.1]
 
 
 def test_verifier_scores_keep_blanks_and_names(save):

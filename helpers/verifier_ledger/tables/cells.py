@@ -64,7 +64,7 @@ class Number:
     high: float = math.inf
     binary: bool = False
     words: Mapping[str, float] = field(default_factory=dict)
-    rescaling: str = ""
+    out_of_range: str = ""
 
     def read(self, cell: object) -> float:
         """The cell's value, or NaN if blank."""
@@ -79,7 +79,7 @@ class Number:
             allowed = value in (0, 1) if self.binary else self.low <= value <= self.high
             if allowed and math.isfinite(value):
                 return value
-            advice = self.rescaling
+            advice = self.out_of_range
         elif _GROUPED_DIGITS.fullmatch(digits):
             advice = "Write it without thousands separators."
         elif self.words and text in PASS_WORDS:
@@ -94,7 +94,7 @@ SCORE = Number(
     low=0,
     high=1,
     words=OUTCOME_WORDS,
-    rescaling="Map another scale with (score - lowest possible) / (highest - lowest possible).",
+    out_of_range="Map another scale with (score - lowest possible) / (highest - lowest possible).",
 )
 
 

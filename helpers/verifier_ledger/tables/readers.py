@@ -26,11 +26,14 @@ _WEAK = Number(
     low=0,
     high=1,
     words=OUTCOME_WORDS,
-    rescaling="Map a logit or reward x with 1 / (1 + exp(-x)), and a bounded scale with "
+    out_of_range="Map a logit or reward x with 1 / (1 + exp(-x)), and a bounded scale with "
     "(x - lowest) / (highest - lowest). High must mean likely correct.",
 )
 _STRONG = Number("1 or 0, or a word such as pass or fail", high=1, binary=True, words=OUTCOME_WORDS)
 _PROBABILITY = Number("a probability from 0 to 1", low=0, high=1)
+_LOG_VERSION = Number(
+    "a known version", low=1, high=1, out_of_range="Upgrade verifier-ledger to read this log."
+)
 _AMOUNT = Number("a plain number of at least 0", low=0)
 # Elsewhere pass is 1, and here 1 rejects: either reading of the word would mislead somebody.
 _SUSPICION = Number(
@@ -137,6 +140,7 @@ def read_dispatch(path: StrPath, *, columns: Mapping[str, str] | None = None) ->
         Column("strong", _STRONG, may_be_blank=True),
         Column("problem_id", required=False),
         Column("label_probability", _PROBABILITY, required=False, may_be_blank=True),
+        Column("log_version", _LOG_VERSION, required=False),
     ]
     table = _collect(path, ours, columns)
     frame = table.finish()
@@ -146,6 +150,8 @@ def read_dispatch(path: StrPath, *, columns: Mapping[str, str] | None = None) ->
             "label_probability",
             "a labelled row needs the probability, above 0, with which it was picked for a label.",
         )
+    if "log_version" in frame:
+        return _in_arrival_order(frame.drop(columns="log_version"), path)
     return frame
 
 
@@ -191,6 +197,18 @@ def read_verifiers(path: StrPath, *, columns: Mapping[str, str] | None = None) -
         repeats = frame.duplicated(["item_id", "method", "sample"])
         table.refuse(repeats, "sample", "an earlier row has the same item, method and sample.")
     return frame
+
+
+def _in_arrival_order(log: pd.DataFrame, path: StrPath) -> pd.DataFrame:
+    """A dispatcher logs a round when its label comes, which may be after later rounds."""
+    # Read apart, because in other people's tables a `round` may mean anything.
+    rounds = _collect(path, [Column("round", _AMOUNT)], None).finish()["round"]
+    if not rounds.is_unique:
+        log.attrs["notes"].append("Round numbers repeat, so the rows keep the file's order.")
+    elif not rounds.is_monotonic_increasing:
+        log = log.iloc[rounds.argsort()].reset_index(drop=True)
+        log.attrs["notes"].append("The rows were put in the order of their rounds.")
+    return log
 
 
 def _read_arms(
