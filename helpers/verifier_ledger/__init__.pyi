@@ -14,3 +14,9 @@ from .ledger import run_episodes as run_episodes
 from .ledger import uplift_ceiling as uplift_ceiling
 from .paired import compare_paired as compare_paired
 from .residual import audit_residual as audit_residual
+from .savings import estimate_pass_rate as estimate_pass_rate
+from .savings import estimate_saving as estimate_saving
+from .tables import read_certificate as read_certificate
+from .tables import read_dispatch as read_dispatch
+from .tables import read_paired as read_paired
+from .tables import read_verifiers as read_verifiers

@@ -1,0 +1,98 @@
+"""A partly labelled log, checked, with the inverse-probability weight of each row."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from verifier_ledger import checks
+from verifier_ledger.dispatch.inputs import weak_scores
+from verifier_ledger.errors import InputError
+
+Floats = NDArray[np.float64]
+MISFIT_ERRORS = 5  # standard errors by which the weights may miss the row count
+MISFIT_SHARE = 0.02  # and the share of rows, since logged probabilities are often rounded
+
+
+@dataclass(frozen=True)
+class WeightedLog:
+    """An unlabelled row has weight 0. `largest_weight` covers unlabelled rows too."""
+
+    weak: Floats
+    good: NDArray[np.bool_]
+    weight: Floats
+    group: NDArray[np.intp]
+    largest_weight: float
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        return self.weight > 0
+
+
+def _with_blanks(name: str, values: ArrayLike) -> Floats:
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, with NaN for a blank: {error}.") from None
+    checks.unit_scores(name, np.where(np.isnan(array), 0, array))
+    return array
+
+
+def _probabilities(given: ArrayLike | None, labelled: NDArray[np.bool_], uniform: bool) -> Floats:
+    if given is None:
+        if not (uniform or labelled.all()):
+            raise InputError(
+                f"{(~labelled).sum():,} of {labelled.size:,} rows have no strong label, and the "
+                "labelled ones may not be typical. Give label_probability, each row's chance of "
+                "being labelled, or set uniformly_labelled to true if all had the same chance."
+            )
+        return np.full(labelled.size, labelled.mean())
+    if uniform:
+        raise InputError("Give label_probability or set uniformly_labelled, but not both.")
+    chance = _with_blanks("label_probability", given)
+    checks.same_length(strong=labelled, label_probability=chance)
+    if (blank := labelled & np.isnan(chance)).any():
+        raise InputError(f"label_probability[{blank.argmax()}] is missing on a labelled row.")
+    if (never := chance == 0).any():
+        raise InputError(
+            f"label_probability is 0 on {never.sum():,} rows. Nothing can be inferred about rows "
+            "that could never be labelled: label a small random share of them."
+        )
+    return chance
+
+
+def _refuse_misfit(log: WeightedLog) -> None:
+    spread = np.bincount(log.group, log.weight - log.weight.mean())
+    error = np.sqrt(spread @ spread + log.largest_weight**2)
+    if abs(log.weight.sum() - log.weak.size) > max(
+        MISFIT_ERRORS * error, MISFIT_SHARE * log.weak.size
+    ):
+        raise InputError(
+            f"label_probability does not fit this log: by it, the labelled rows stand for "
+            f"{log.weight.sum():,.0f} rows, but there are {log.weak.size:,}. Keep the unlabelled "
+            "rows in the log, and give the chance that each row really had of being labelled."
+        )
+
+
+def weighted_log(
+    weak: ArrayLike,
+    strong: ArrayLike,
+    label_probability: ArrayLike | None,
+    uniformly_labelled: bool,
+    groups: ArrayLike | None,
+) -> WeightedLog:
+    """Check a log whose `strong` is NaN where there is no label, and weight its rows."""
+    scores, labels = weak_scores(weak), _with_blanks("strong", strong)
+    checks.same_length(weak=scores, strong=labels)
+    labelled = ~np.isnan(labels)
+    good = checks.binary_labels("strong", np.nan_to_num(labels))
+    if not labelled.any():
+        raise InputError("No row has a strong label. Run the strong check on a random sample.")
+    chance = _probabilities(label_probability, labelled, uniformly_labelled)
+    group = np.arange(scores.size) if groups is None else checks.group_codes(groups, scores.size)
+    if np.unique(group[labelled]).size < 2:
+        raise InputError("All labels belong to one problem. An interval needs at least two.")
+    weight = np.where(labelled, 1 / chance, 0.0)
+    log = WeightedLog(scores, good, weight, group, float(1 / np.nanmin(chance)))
+    _refuse_misfit(log)
+    return log

@@ -1,0 +1,113 @@
+"""The true pass rate from few strong labels and many weak scores: prediction-powered inference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from verifier_ledger.results import Result
+from verifier_ledger.savings.log import WeightedLog, weighted_log
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PassRate(Result):
+    """The share of candidates that the strong check would pass.
+
+    Attributes
+    ----------
+    estimate : float
+        The prediction-powered estimate.
+    interval : tuple of float
+        A 95% interval. It rests on a normal approximation, and is not a finite-sample bound.
+    labelled_only : float
+        The unweighted pass rate of the labelled rows, which uneven labelling biases.
+    rows, labels : int
+        The rows in the log, and those with a strong label.
+    """
+
+    estimate: float
+    interval: tuple[float, float]
+    labelled_only: float
+    rows: int
+    labels: int
+
+    @property
+    def sentence(self) -> str:
+        """The result in words that a reader can quote."""
+        low, high = self.interval
+        return (
+            f"The true pass rate is {self.estimate:.1%} (95% interval {low:.1%} to {high:.1%}), "
+            f"from {self.labels:,} strong labels on {self.rows:,} rows."
+        )
+
+
+def pass_rate_of(log: WeightedLog) -> PassRate:
+    """Correct the weighted mean of the labels by the error that the same weights make on `weak`."""
+    share = log.weight / log.weight.sum()
+    rate, weighted_weak = share @ log.good, share @ log.weak
+    # Each group's part in the error of the weighted labels, and in that of the weighted scores.
+    label_error = np.bincount(log.group, share * (log.good - rate))
+    score_error = np.bincount(
+        log.group, share * (log.weak - weighted_weak) - (log.weak - log.weak.mean()) / log.weak.size
+    )
+    spread = score_error @ score_error
+    trust = np.clip(label_error @ score_error / spread, 0, 1) if spread > 1e-24 else 0.0
+    estimate = float(np.clip(rate - trust * (weighted_weak - log.weak.mean()), 0, 1))
+    error = label_error - trust * score_error
+
+    labelled_groups = np.unique(log.group[log.labelled]).size
+    quantile = stdtrit(labelled_groups - 1, 0.975)
+    # A sample with no mistake among its heavy rows shows no variance: allow for the ones missed.
+    heaviest = max(log.largest_weight / log.weight.sum(), np.bincount(log.group, share).max())
+    variance = error @ error * labelled_groups / (labelled_groups - 1) + (2 * heaviest) ** 2
+    margin = float(quantile * np.sqrt(variance))
+    return PassRate(
+        estimate=estimate,
+        interval=(max(estimate - margin, 0.0), min(estimate + margin, 1.0)),
+        labelled_only=float(log.good[log.labelled].mean()),
+        rows=log.weak.size,
+        labels=int(log.labelled.sum()),
+    )
+
+
+def estimate_pass_rate(
+    weak: ArrayLike,
+    strong: ArrayLike,
+    *,
+    label_probability: ArrayLike | None = None,
+    uniformly_labelled: bool = False,
+    groups: ArrayLike | None = None,
+) -> PassRate:
+    """Estimate the share of candidates that the strong check would pass.
+
+    Parameters
+    ----------
+    weak : array_like
+        A score in [0, 1] for every row.
+    strong : array_like
+        1 for good, 0 for bad, and NaN where the row has no label.
+    label_probability : array_like, optional
+        Each row's chance of being labelled. It may be NaN on unlabelled rows.
+    uniformly_labelled : bool
+        Your word that every row had the same chance, in place of `label_probability`.
+    groups : array_like, optional
+        The problem of each row. Rows of one problem are not treated as independent.
+
+    Returns
+    -------
+    PassRate
+
+    Examples
+    --------
+    Low scores were labelled ten times as often, so the labelled rows alone mislead.
+
+    >>> random = np.random.default_rng(0)
+    >>> weak = random.random(20_000)
+    >>> chance = np.where(weak < 0.5, 0.5, 0.05)
+    >>> strong = np.where(random.random(20_000) < chance, random.random(20_000) < weak, np.nan)
+    >>> rate = estimate_pass_rate(weak, strong, label_probability=chance)
+    >>> round(rate.estimate, 1), round(rate.labelled_only, 1)
+    (0.5, 0.3)
+    """
+    return pass_rate_of(weighted_log(weak, strong, label_probability, uniformly_labelled, groups))

@@ -1,0 +1,70 @@
+"""The record that `estimate_saving` returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from verifier_ledger.results import Result
+from verifier_ledger.savings.pass_rate import PassRate
+
+Cause = Literal["too few labels", "too weak a signal"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Saving(Result):
+    """What a dispatcher would save on a stream like the log. Intervals are approximate, at 95%.
+
+    Attributes
+    ----------
+    dispatcher : str
+        The call that makes the recommended dispatcher.
+    saving, saving_interval
+        The share of strong checks that it skips.
+    strong_rate, type_i, type_ii : float
+        Its mean share of rounds checked, of bad candidates accepted, and of good ones rejected.
+    money_saved, money_interval
+        For 1,000 candidates, against the strong check alone, with the weak check's cost charged.
+    best_saving : float
+        What the best fixed thresholds would skip, were every label known beforehand.
+    held_back_by : {"too few labels", "too weak a signal", None}
+        The cause of a poor or uncertain result.
+    advice : str
+        The evidence for that cause, and what to do about it.
+    horizon : int
+        The length of the streams that were replayed.
+    pass_rate : PassRate
+        The true pass rate of the log.
+    options : DataFrame
+        The same figures for each dispatcher tried, with the share of runs that end over a target.
+    """
+
+    dispatcher: str
+    saving: float
+    saving_interval: tuple[float, float]
+    strong_rate: float
+    type_i: float
+    type_ii: float
+    money_saved: float
+    money_interval: tuple[float, float]
+    best_saving: float
+    held_back_by: Cause | None
+    advice: str
+    horizon: int
+    pass_rate: PassRate
+    options: pd.DataFrame
+
+    @property
+    def sentence(self) -> str:
+        """The result in words that a reader can quote."""
+        low, high = self.saving_interval
+        money, least, most = (
+            f"{amount:,.2f}" for amount in (self.money_saved, *self.money_interval)
+        )
+        loss = ", so it does not pay" if self.money_saved < 0 else ""
+        cause = f"; the result is held back by {self.held_back_by}" if self.held_back_by else ""
+        return (
+            f"Over {self.horizon:,} candidates like these, {self.dispatcher} would skip "
+            f"{self.saving:.1%} of the strong checks (95% interval {low:.1%} to {high:.1%}), a "
+            f"net saving of {money} ({least} to {most}) per 1,000 candidates{loss}{cause}."
+        )

@@ -1,0 +1,63 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+
+import verifier_ledger as vl
+from verifier_ledger.savings.log import weighted_log
+from verifier_ledger.savings.streams import plausible_streams
+
+
+def stream(rows, shape, seed=0):
+    random = np.random.default_rng(seed)
+    weak = random.beta(shape, shape, rows)
+    return weak, random.random(rows) < weak
+
+
+def test_streams_undo_uneven_labelling_that_depends_on_more_than_the_score():
+    random = np.random.default_rng(0)
+    good = random.random(20_000) < 0.6
+    weak = np.where(random.random(good.size) < np.where(good, 0.9, 0.3), 0.9, 0.1)
+    chance = np.where(good, 0.1, 0.5)
+    strong = np.where(random.random(good.size) < chance, good, np.nan)
+    log = weighted_log(weak, strong, chance, False, None)
+    scores, labels = np.hstack(list(islice(plausible_streams(log, good.size, random), 10)))
+    for score in (0.1, 0.9):
+        assert labels[scores == score].mean() == pytest.approx(good[weak == score].mean(), abs=0.02)
+
+
+def test_streams_keep_the_order_and_whole_problems():
+    weak = np.linspace(0, 1, 300)
+    log = weighted_log(weak, weak > 0.5, None, False, np.arange(300) // 3)
+    scores, labels = next(plausible_streams(log, 600, np.random.default_rng(0)))
+    copies = np.bincount(np.searchsorted(weak, scores), minlength=300).reshape(-1, 3)
+    assert len(scores) == 600 and (np.diff(scores) >= 0).all()
+    assert (copies == copies[:, :1]).all() and (labels == (scores > 0.5)).all()
+
+
+def test_a_partly_labelled_log_forecasts_a_real_run_and_prices_it():
+    weak, good = stream(1500, 0.3)
+    chance = np.where(weak < 0.5, 0.8, 0.2)
+    strong = np.where(np.random.default_rng(1).random(1500) < chance, good, np.nan)
+    saving = vl.estimate_saving(
+        weak, strong, 0.1, 0.1, label_probability=chance, weak_cost=0.5, strong_cost=4, draws=8
+    )
+    run = vl.replay(eval(f"vl.{saving.dispatcher}"), *stream(1500, 0.3, seed=2))
+    assert saving.saving_interval[0] < 1 - run.strong_rate < saving.saving_interval[1]
+    assert saving.money_saved == pytest.approx(1000 * (4 * saving.saving - 0.5))
+    assert saving.money_interval[0] < saving.money_saved < saving.money_interval[1]
+    assert saving.held_back_by is None
+
+
+def test_a_poor_result_names_its_cause():
+    few = vl.estimate_saving(*stream(60, 0.3), 0.05, 0.05, draws=5)
+    blunt = vl.estimate_saving(*stream(800, 40), 0.05, 0.05, weak_cost=0.9, draws=8)
+    assert few.held_back_by == "too few labels" and "at least 60" in few.advice
+    assert blunt.held_back_by == "too weak a signal" and "does not pay" in blunt.sentence
+
+
+def test_one_class_and_unmapped_scores_get_clear_messages():
+    with pytest.raises(vl.InputError, match="both good"):
+        vl.estimate_saving([0.2, 0.9, 0.4], [1, 1, 1], 0.05, 0.05)
+    with pytest.raises(vl.InputError, match="Map scores"):
+        vl.estimate_saving([2, 9, 4], [0, 1, 1], 0.05, 0.05)
