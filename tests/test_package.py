@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+from click.testing import CliRunner
+
+import verifier_ledger as vl
+from verifier_ledger.cli import STUDIES, main
+
+HEAVY = {"matplotlib", "onnxruntime", "openai", "torch", "transformers", "distributed", "IPython"}
+
+
+def test_the_public_names_load_no_plotting_or_model_library():
+    program = "from verifier_ledger import *; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "verifier_ledger.ledger" in loaded and not HEAVY & set(loaded)
+
+
+def test_the_api_page_lists_every_public_name(root):
+    page = (root / "book" / "api.md").read_text()
+    assert [name for name in vl.__all__ if f"verifier_ledger.{name}\n" not in page] == []
+
+
+def test_help_lists_every_command_and_study():
+    commands, studies = (CliRunner().invoke(main, [*w, "--help"]).output for w in ([], ["record"]))
+    assert all(name in commands for name in ("build", "init", "check", "grade", "record"))
+    assert all(study in studies for study in STUDIES)
