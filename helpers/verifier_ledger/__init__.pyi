@@ -1,9 +1,14 @@
 from .comparison import compare_verifiers as compare_verifiers
+from .comparison import guaranteed_threshold as guaranteed_threshold
+from .comparison import plan_comparison as plan_comparison
 from .dispatch import SSV as SSV
 from .dispatch import GuardedDispatcher as GuardedDispatcher
 from .dispatch import replay as replay
 from .errors import InputError as InputError
+from .harness import Recorder as Recorder
 from .harness import read_episodes as read_episodes
+from .harness import read_graded as read_graded
+from .harness import read_junit as read_junit
 from .ledger import NotEnumerableError as NotEnumerableError
 from .ledger import Protocol as Protocol
 from .ledger import certify as certify
