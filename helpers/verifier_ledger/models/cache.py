@@ -28,7 +28,8 @@ class ReplyCache:
                     f"{VERSION}. Upgrade verifier-ledger, or choose another --cache."
                 )
             database.execute(
-                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, request TEXT, reply TEXT)"
+                "CREATE TABLE IF NOT EXISTS replies "
+                "(key TEXT PRIMARY KEY, request TEXT, reply TEXT)"
             )
             database.execute(f"PRAGMA user_version = {VERSION}")
 

@@ -12,7 +12,10 @@ from verifier_ledger.models.interface import Backend, Call, CapReached, Reply
 
 @dataclass
 class Usage:
-    """What one run has used. Replies from the cache count only under ``cached``."""
+    """What one run has used. Replies from the cache count only under ``cached``.
+
+    ``error`` is why the latest unanswered call hung or failed.
+    """
 
     calls: int = 0
     cached: int = 0
@@ -20,6 +23,7 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cost: float = 0.0
+    error: str = ""
 
     def __str__(self) -> str:
         return (
@@ -111,3 +115,4 @@ class Model:
             self._cache.put(call, reply)
         else:
             self.usage.unanswered += 1
+            self.usage.error = reply.error

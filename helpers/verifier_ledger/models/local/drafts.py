@@ -23,12 +23,12 @@ def guess_ahead(tokens: Sequence[int]) -> list[int]:
     array = np.asarray(tokens)
     ends = np.flatnonzero(array[:-1] == array[-1])
     length = 1
-    while length < _LONGEST_GUESS and len(ends := ends[ends >= length]):
-        longer = ends[array[ends - length] == array[-1 - length]]
+    while length < min(_LONGEST_GUESS, len(array)):
+        longer = ends[(ends >= length) & (array[ends - length] == array[-1 - length])]
         if not len(longer):
             break
         ends, length = longer, length + 1
-    if length < _SHORTEST_MATCH or not len(ends):
+    if length < _SHORTEST_MATCH:
         return []
     return list(tokens[ends[-1] + 1 : ends[-1] + 1 + length])
 
