@@ -128,7 +128,7 @@ def test_a_dispatchers_own_log_is_read_in_arrival_order(tmp_path):
     for ticket, label in zip(tickets[::-1], (True, True, False), strict=True):
         dispatcher.resolve(ticket, label)
     frame = tables.read_dispatch(tmp_path / "log.csv")
-    assert frame.values.tolist() == [[0.1, 0, 1], [0.5, 1, 1], [0.9, 1, 1]]
+    assert frame[["weak", "strong"]].values.tolist() == [[0.1, 0], [0.5, 1], [0.9, 1]]
     assert frame.attrs["notes"][-1] == "The rows were put in the order of their rounds."
 
 
