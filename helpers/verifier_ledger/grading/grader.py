@@ -125,14 +125,15 @@ class Grader:
             if known := self._references.get(task_id) or references.cached_reference(task):
                 self._references[task_id] = known
             else:
-                missing.append(task)
-        results = self._workers.run(references.compute_reference, [(task,) for task in missing])
+                missing.append(task_id)
+        calls = [(self._tasks[task_id],) for task_id in missing]
+        results = self._workers.run(references.compute_reference, calls)
         shown = progress and missing
         for index, reference in tqdm(
             results, "Expected outputs", len(missing), unit="task", disable=not shown
         ):
-            references.store_reference(missing[index], reference)
-            self._references[missing[index].task_id] = reference
+            references.store_reference(self._tasks[missing[index]], reference)
+            self._references[missing[index]] = reference
 
     def _stand_ins(self, samples: list[Sample]) -> dict[Sample, Sample]:
         """Map each sample to the first of its task that compiles to the same instructions."""

@@ -100,7 +100,7 @@ class Sandbox:
         their_job, our_job = os.pipe()
         our_frames, their_frames = os.pipe()
         try:
-            with open(our_job, "wb") as pipe:
+            with os.fdopen(our_job, "wb") as pipe:
                 try:
                     socket.send_fds(self._control, [START], [their_job, their_frames])
                 finally:

@@ -55,7 +55,7 @@ def serve() -> None:
 
 
 def _work(job_pipe: int, channel: int, confine: Callable[[], None] | None) -> None:
-    with open(job_pipe, "rb") as file:
+    with os.fdopen(job_pipe, "rb") as file:
         job = Job(*marshal.loads(file.read()))
     limits = {
         resource.RLIMIT_AS: job.memory_bytes,

@@ -3,6 +3,7 @@
 Compiling hostile text can exhaust memory or crash the interpreter, so this too runs in the sandbox.
 """
 
+import ast
 import dis
 import re
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from types import CodeType
 
 # A program that might look at its own text, names or frames is the twin of no other.
 _REFLECTIVE = re.compile(
-    r"__(?!name__|init__|doc__)\w+__|(f|tb|gi|cr|ag|co)_\w+|_getframe|attrgetter|getattr|locals"
+    r"__(?!name__|init__)\w+__|(f|tb|gi|cr|ag|co)_\w+|_getframe|attrgetter|getattr|locals"
     r"|vars|dir|globals|eval|exec|inspect|traceback|doctest|dis|gc|sys|importlib|ctypes"
-    r"|NameError|UnboundLocalError"
+    r"|help|pydoc|getdoc|NameError|UnboundLocalError"
 )
 
 
@@ -24,9 +25,7 @@ def fingerprint(program: str) -> object:
     >>> fingerprint("def f(a): return a + 1") == fingerprint("def f(a): return a + 1.0")
     False
     """
-    # Dropping docstrings drops assertions too.
-    keep_all = "assert" in program or "__d" in program
-    module = compile(program, "<program>", "exec", optimize=0 if keep_all else 2)
+    module = compile(_without_docstrings(ast.parse(program)), "<program>", "exec")
     blocks = list(_blocks(module))
     if any(_REFLECTIVE.fullmatch(name) for block in blocks for name in block.co_names):
         return program
@@ -48,6 +47,13 @@ def fingerprint(program: str) -> object:
             for block in blocks
         ],
     ]
+
+
+def _without_docstrings(tree: ast.Module) -> ast.Module:
+    for node in (tree, *tree.body):
+        if isinstance(node, ast.Module | ast.FunctionDef) and ast.get_docstring(node, clean=False):
+            node.body = node.body[1:] or node.body
+    return tree
 
 
 def _blocks(code: CodeType) -> Iterator[CodeType]:
