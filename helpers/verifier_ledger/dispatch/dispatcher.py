@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -132,7 +132,8 @@ class Dispatcher(ABC):
             True for each candidate to accept.
         """
         _require_callable(strong)
-        scores = inputs.weak_scores(weak).tolist()
+        empty = isinstance(weak, Sized) and len(weak) == 0
+        scores = [] if empty else inputs.weak_scores(weak).tolist()
         blanks = [None] * len(scores)
         names = [inputs.context_name(name) for name in (blanks if contexts is None else contexts)]
         problems = blanks if problem_ids is None else problem_ids

@@ -35,7 +35,7 @@ class GuardedDispatcher(Dispatcher):
 
     It starts by checking everything. Each label earns a little room for error, and a candidate
     goes unchecked only while random probes prove that room is left. So it saves nothing until it
-    has seen about ``10 / alpha`` bad or ``10 / beta`` good candidates.
+    has seen about ``12 / alpha`` bad or ``12 / beta`` good candidates.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """A dispatcher's log: one CSV row for each settled round, in the form of a partly labelled log."""
 
 import csv
+import os
 from pathlib import Path
 
 from verifier_ledger.errors import InputError
@@ -33,11 +34,11 @@ class Log:
                     f"{self.path} is not a dispatcher log of version {VERSION}, and was left as "
                     "it is. Name a new file."
                 )
-            file.seek(-1, 2)
-            if file.read(1) != b"\n":
+            file.seek(-32, os.SEEK_END)
+            tail = file.read()
+            if not tail.endswith(b"\n"):
                 raise InputError(f"{self.path}: the last row is cut short. Mend or delete it.")
-            file.seek(-3, 2)
-            if file.read().strip()[-1:] not in (b"n", str(VERSION).encode()):
+            if tail.rsplit(b",", 1)[-1].strip() not in (b"log_version", b"%d" % VERSION):
                 raise InputError(
                     f"{self.path}: the last row's log_version is not {VERSION}. "
                     "Upgrade verifier-ledger, or name a new file."

@@ -1,0 +1,68 @@
+"""Decisions a second, and memory, of the dispatchers beside a bare loop of SSV's update."""
+
+import random
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+
+from verifier_ledger.dispatch import SSV, GuardedDispatcher
+
+ROUNDS = 100_000
+Verify = Callable[[float, Callable[[], bool]], bool]
+
+
+def bare_ssv(target: float = 0.05, step: float = 0.05, probe_rate: float = 0.1) -> Verify:
+    """The update alone: no input checks, contexts, late labels or log."""
+    accept, reject, coins = 1 - target, target, random.Random(1)
+
+    def verify(weak: float, strong: Callable[[], bool]) -> bool:
+        nonlocal accept, reject
+        q = probe_rate if weak > accept or weak < reject else 1
+        if coins.random() >= q:
+            return weak > accept
+        if strong():
+            reject = min(accept, reject + step * (target - (weak < reject)) / q)
+            return True
+        accept = max(reject, accept + step * ((weak > accept) - target) / q)
+        return False
+
+    return verify
+
+
+def main() -> None:
+    draws = random.Random(0)
+    scores = [draws.random() for _ in range(ROUNDS)]
+    stream = [(weak, (draws.random() < weak).__bool__) for weak in scores]
+
+    def run(verify: Verify, rounds: int) -> None:
+        for weak, strong in stream[:rounds]:
+            verify(weak, strong)
+
+    def kilobytes_held(verify: Verify, rounds: int) -> float:
+        tracemalloc.start()
+        run(verify, rounds)
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return held / 1000
+
+    print("| Dispatcher | Decisions a CPU second | kB after 10,000 rounds | kB after 100,000 |")
+    print("|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        makers: dict[str, Callable[[], Verify]] = {
+            "bare loop": bare_ssv,
+            "SSV": lambda: SSV(0.05, 0.05).verify,
+            "SSV with a log": lambda: SSV(0.05, 0.05, log=Path(folder, "log.csv")).verify,
+            "GuardedDispatcher": lambda: GuardedDispatcher(0.05, 0.05).verify,
+        }
+        for name, make in makers.items():
+            started = time.process_time()
+            run(make(), ROUNDS)
+            speed = ROUNDS / (time.process_time() - started)
+            early, late = (kilobytes_held(make(), rounds) for rounds in (ROUNDS // 10, ROUNDS))
+            print(f"| {name} | {speed:,.0f} | {early:,.0f} | {late:,.0f} |")
+
+
+if __name__ == "__main__":
+    main()

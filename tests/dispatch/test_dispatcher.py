@@ -1,0 +1,217 @@
+import copy
+import json
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from verifier_ledger.dispatch import SSV, GuardedDispatcher, replay
+from verifier_ledger.errors import InputError
+from verifier_ledger.tables import read_dispatch
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def feed(dispatcher, start, stop):
+    """Run part of a fixed stream in two contexts, with each label five tickets late."""
+    tickets = []
+    for number in range(start, stop):
+        weak = number * 37 % 101 / 100
+        tickets.append(dispatcher.submit(weak, context=[7, "7"][number % 2], problem_id=number))
+        if len(dispatcher.pending) > 5:
+            late = dispatcher.pending[number % 3]
+            dispatcher.resolve(late, late.round * 37 % 101 + late.round * 13 % 41 > 70)
+    return tickets
+
+
+def test_the_strong_check_runs_only_when_paid_for_and_is_obeyed(kind, calibrated):
+    weak, good = calibrated(800)
+    dispatcher, calls = kind(0.2, 0.2), []
+    verdicts = [
+        dispatcher.verify(w, lambda i=i: calls.append(i) or good[i]) for i, w in enumerate(weak)
+    ]
+    run = replay(kind(0.2, 0.2), weak, good)
+    assert verdicts == run.accepted.tolist()
+    assert calls == np.flatnonzero(run.checked).tolist()
+    assert 0 < dispatcher.strong_calls == len(calls) < dispatcher.rounds == 800
+    assert (run.accepted == good)[calls].all()
+
+
+def test_labels_that_were_not_paid_for_change_nothing(kind, calibrated):
+    weak, good = calibrated(800)
+    run = replay(kind(0.2, 0.2), weak, good)
+    again = replay(kind(0.2, 0.2), weak, np.where(run.checked, good, ~good))
+    assert (run.accepted == again.accepted).all()
+
+
+def test_a_batch_is_one_call(kind, calibrated):
+    weak, good = calibrated(800)
+    dispatcher, verdicts = kind(0.2, 0.2), []
+    for scores, labels in zip(weak.reshape(-1, 20), good.reshape(-1, 20), strict=True):
+        verdicts += dispatcher.verify_batch(scores, labels.__getitem__)
+    assert verdicts == replay(kind(0.2, 0.2), weak, good, batch_size=20).accepted.tolist()
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_check_that_raises_leaves_the_dispatcher_usable(kind, error):
+    def broken(*_):
+        raise error
+
+    dispatcher = kind(0.1, 0.1)
+    with pytest.raises(error):
+        dispatcher.verify(0.5, broken)
+    with pytest.raises(error):
+        dispatcher.verify_batch([0.5, 0.5], broken)
+    with pytest.raises(InputError, match="labels has 1"):
+        dispatcher.verify_batch([0.5, 0.5], lambda _: [1])
+    assert dispatcher.pending == ()
+    assert dispatcher.verify(0.5, lambda: 1) is True
+
+
+@pytest.mark.parametrize("label", ["fail", None, 0.5, float("nan"), 2, np.array([1, 0])])
+def test_an_unreadable_label_is_refused_and_the_ticket_kept(kind, label):
+    dispatcher = kind(0.1, 0.1)
+    ticket = dispatcher.submit(0.5)
+    with pytest.raises(InputError, match="strong label"):
+        dispatcher.resolve(ticket, label)
+    assert dispatcher.resolve(ticket.round, np.False_) is False
+    with pytest.raises(InputError, match="not waiting"):
+        dispatcher.resolve(ticket, True)
+
+
+def test_bad_input_costs_no_round(kind):
+    dispatcher = kind(0.1, 0.1)
+    for weak in (1.2, -0.1, float("nan"), "0.5", None):
+        with pytest.raises(InputError, match="Map scores"):
+            dispatcher.verify(weak, lambda: True)
+    with pytest.raises(InputError, match=r"weak\[1\].*Map scores"):
+        dispatcher.verify_batch([0.5, 3], list)
+    with pytest.raises(InputError, match="function"):
+        dispatcher.verify(0.5, True)
+    with pytest.raises(InputError, match="context"):
+        dispatcher.verify_batch([0.5, 0.5], list, contexts=["a", ("b",)])
+    assert dispatcher.verify_batch([], list) == []
+    assert dispatcher.rounds == 0
+
+
+@pytest.mark.parametrize("targets", [(0, 0.1), (0.1, 1), (0.6, 0.6), ("0.1", 0.1)])
+def test_refuses_bad_targets(kind, targets):
+    with pytest.raises(InputError, match=r"alpha|beta"):
+        kind(*targets)
+
+
+def test_a_resumed_run_is_identical_and_so_is_its_log(kind, tmp_path):
+    whole = kind(0.3, 0.3, seed=3, log=tmp_path / "whole.csv")
+    expected = feed(whole, 0, 900)
+    resumed, tickets = kind(0.3, 0.3, seed=3, log=tmp_path / "parts.csv"), []
+    for start in range(0, 900, 75):
+        tickets += feed(resumed, start, start + 75)
+        resumed.save(tmp_path / "parts.json")
+        resumed = kind.load(tmp_path / "parts.json", log=tmp_path / "parts.csv")
+    whole.save(tmp_path / "whole.json")
+    assert tickets == expected
+    assert len(resumed.pending) == 5
+    assert sum(not ticket.needs_label for ticket in tickets) > 100
+    for suffix in ("csv", "json"):
+        whole_file, parts_file = tmp_path / f"whole.{suffix}", tmp_path / f"parts.{suffix}"
+        assert whole_file.read_bytes() == parts_file.read_bytes()
+
+
+def test_a_state_of_format_one_still_resumes(kind):
+    loaded, fresh = kind.load(FIXTURES / f"{kind.__name__}-1.json"), kind(0.3, 0.3, seed=3)
+    feed(fresh, 0, 300)
+    assert [ticket.round for ticket in loaded.pending] == [t.round for t in fresh.pending]
+    verdicts = [[ticket.accepted for ticket in feed(d, 300, 500)] for d in (loaded, fresh)]
+    assert verdicts[0] == verdicts[1]
+
+
+def test_copies_and_pickles_go_on_alike(kind):
+    dispatcher = kind(0.3, 0.3)
+    feed(dispatcher, 0, 300)
+    twins = copy.deepcopy(dispatcher), pickle.loads(pickle.dumps(dispatcher))
+    assert feed(twins[0], 300, 400) == feed(twins[1], 300, 400) == feed(dispatcher, 300, 400)
+
+
+def test_state_stops_growing_and_resumes_once_its_window_is_full(kind, calibrated, tmp_path):
+    dispatcher, path, sizes = kind(0.1, 0.1), tmp_path / "state.json", []
+    for seed in range(2):
+        replay(dispatcher, *calibrated(5000, seed))
+        dispatcher.save(path)
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 1.05 * sizes[0]
+    runs = [replay(d, *calibrated(600)) for d in (dispatcher, kind.load(path))]
+    assert (runs[0].label_probability == runs[1].label_probability).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[:100], "not JSON"),
+        (lambda text: "[]", "not a saved dispatcher"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "Upgrade"),
+        (lambda text: text.replace('"alpha": 0.3', '"alpha": 0.4'), "checksum"),
+    ],
+)
+def test_a_damaged_or_newer_state_is_refused(tmp_path, change, message):
+    path = tmp_path / "state.json"
+    path.write_text(change((FIXTURES / "SSV-1.json").read_text()))
+    with pytest.raises(InputError, match=message):
+        SSV.load(path)
+
+
+def test_the_wrong_class_or_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"SSV\.load"):
+        GuardedDispatcher.load(FIXTURES / "SSV-1.json")
+    with pytest.raises(InputError, match=r"absent\.json"):
+        SSV.load(tmp_path / "absent.json")
+
+
+def test_the_log_is_a_partly_labelled_log(kind, calibrated, tmp_path):
+    weak, good = calibrated(3000)
+    run = replay(kind(0.1, 0.1, log=tmp_path / "log.csv"), weak, good, batch_size=8)
+    log = pd.read_csv(tmp_path / "log.csv").sort_values("round")
+    np.testing.assert_allclose(log["weak"], weak, atol=1e-12)
+    np.testing.assert_allclose(log["label_probability"], run.label_probability)
+    assert ((log["verdict"] == "accept") == run.accepted).all()
+    np.testing.assert_array_equal(log["strong"], np.where(run.checked, good, np.nan))
+    table = read_dispatch(tmp_path / "log.csv")
+    weighted = (table["strong"] / table["label_probability"]).sum() / len(table)
+    assert weighted == pytest.approx(good.mean(), abs=0.08)
+
+
+def test_the_log_keeps_names_and_abandoned_rounds(tmp_path):
+    ssv = SSV(0.1, 0.1, log=tmp_path / "log.csv")
+    ssv.abandon(ssv.submit(0.5, context='a,"é"', problem_id="p\n1"))
+    row = pd.read_csv(tmp_path / "log.csv").iloc[0]
+    assert (row["context"], row["problem_id"], row["verdict"]) == ('a,"é"', "p\n1", "abandoned")
+    assert np.isnan(row["strong"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: "weak,strong\n0.5,1\n", "not a dispatcher log"),
+        (lambda text: text[:-4], "cut short"),
+        (lambda text: text[:-2] + "11\n", "Upgrade"),
+    ],
+)
+def test_a_file_that_cannot_be_continued_is_left_alone(tmp_path, change, message):
+    path = tmp_path / "log.csv"
+    SSV(0.1, 0.1, log=path).verify(0.5, lambda: True)
+    path.write_text(text := change(path.read_text()))
+    with pytest.raises(InputError, match=message):
+        SSV(0.1, 0.1, log=path)
+    assert path.read_text() == text
+
+
+def test_the_how_to_page_runs(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, names = (root / "book/how-to/dispatch.md").read_text(encoding="utf-8"), {}
+    for block in re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL):
+        exec(block, names)
+    dispatcher = names["dispatcher"]
+    assert dispatcher.pending == ()
+    assert len(read_dispatch("dispatch.csv")) == dispatcher.rounds > dispatcher.strong_calls
