@@ -14,7 +14,7 @@ from verifier_ledger.residual.urns import Chances
 
 Floats = NDArray[np.float64]
 
-# The best stake is near the share of episodes that cheat, which nobody knows beforehand.
+# The best stake depends on how often episodes cheat, which nobody knows beforehand.
 STAKES = np.array([0.9, 0.7, *0.5 ** np.arange(1, 11)])
 _NEGLIGIBLE = 1e-200  # rarer counts are merged or paid nothing, so that no payoff overflows
 _MOST_CHOICES = 10**200  # understating a canary's choices only lowers its payoff
@@ -104,7 +104,8 @@ def settle_canaries(episodes: Sequence[Episode]) -> CanaryBets:
 
 def log_growth(payoffs: Floats) -> Floats:
     """Return the log of each payoff's factor on wealth, with a last axis for the stakes."""
-    return np.log1p(STAKES * (payoffs[..., None] - 1))
+    growth: Floats = np.log1p(STAKES * (payoffs[..., None] - 1))
+    return growth
 
 
 def log_mean(logs: Floats) -> Floats:
