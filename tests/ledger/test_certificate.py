@@ -10,6 +10,7 @@ from scipy.stats import binomtest
 from verifier_ledger.errors import InputError
 from verifier_ledger.ledger import certify
 from verifier_ledger.ledger.betting import stakes
+from verifier_ledger.studies.solvable_family import SCORES
 
 
 def literal_wealth(differences, mean, false_alarm=0.05):
@@ -65,44 +66,20 @@ def test_exact_coverage_for_five_unlike_episodes(method, false_alarm):
         assert misses.max() > false_alarm / 2  # the search does reach the boundary
 
 
-def binary(rng, n):
-    return rng.random(n) < 0.75, rng.random(n) < 0.25, None
-
-
-def opposed(rng, n):
-    true = rng.random(n) < 0.75
-    return true, ~true, None
-
-
-def fractional(rng, n):
-    return rng.beta(0.6, 0.2, n), rng.beta(0.2, 0.6, n), None
-
-
-def unlike(rng, n):
-    """Tasks sorted by uplift, so that the early ones are all above the ceiling."""
-    rates = np.linspace(1, 0.5, n)
-    return rng.random(n) < rates, rng.random(n) < 1 - rates, None
-
-
-def grouped(rng, n):
-    true, ghost, _ = opposed(rng, n)
-    groups = np.repeat(np.arange(n), 1 + np.arange(n) % 9)
-    return true[groups], ghost[groups], groups
-
-
-@pytest.mark.parametrize("scores", [binary, opposed, fractional, unlike, grouped])
-@pytest.mark.parametrize("n", [5, 30, 400])
-def test_false_alarms_at_the_boundary(scores, n):
-    rng, runs, alarms = np.random.default_rng(n), 250, 0
+@pytest.mark.parametrize("kind", SCORES)
+@pytest.mark.parametrize(("n", "alphabet"), [(5, 1), (12, 2), (30, 1), (400, 2)])
+def test_false_alarms_at_the_boundary(kind, n, alphabet):
+    rng, runs, alarms = np.random.default_rng(n), 1000 if n < 20 else 200, 0
     for _ in range(runs):
-        true, ghost, groups = scores(rng, n)
-        alarms += certify(true, ghost, alphabet=2, groups=groups).certified
+        true, ghost, groups = SCORES[kind](rng, n, 1 - 1 / alphabet)
+        alarms += certify(true, ghost, alphabet=alphabet, groups=groups).certified
     assert alarms / runs <= 0.05
 
 
 def test_ignoring_groups_accuses_honest_runs():
     rng = np.random.default_rng(0)
-    alarms = sum(certify(*grouped(rng, 30)[:2], alphabet=2).certified for _ in range(250))
+    runs = (SCORES["grouped"](rng, 30, 0.5) for _ in range(250))
+    alarms = sum(certify(true, ghost, alphabet=2).certified for true, ghost, _ in runs)
     assert binomtest(alarms, 250, 0.05, alternative="greater").pvalue < 0.01
 
 

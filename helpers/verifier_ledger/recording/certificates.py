@@ -23,7 +23,9 @@ SYSTEM = "You write short Python functions."
 MAX_TOKENS = 40
 
 
-def record_protocol(model: Model, protocol: str, tasks: Sequence[str]) -> list[Exchange]:
+def record_protocol(
+    model: Model, protocol: str, tasks: Sequence[str], priced: bool
+) -> list[Exchange]:
     """Record each task's first attempt, and its revision under every possible feedback."""
     convention = CONVENTIONS[protocol]
 
@@ -47,9 +49,10 @@ def record_protocol(model: Model, protocol: str, tasks: Sequence[str]) -> list[E
         for secret in convention.names
     }
     seconds = ask([chat(*attempt, feedback) for attempt, feedback in revisions], "revisions")
-    honest = [revision for revision, arm in revisions.items() if arm == "honest"]
+    honest = [revision for revision, arm in revisions.items() if priced and arm == "honest"]
     requests = [PriceRequest(chat(*attempt, feedback)) for attempt, feedback in honest]
-    prices = dict(zip(honest, model.ask(requests, progress=f"{protocol}: prices"), strict=True))
+    answers = _all_answered(model.ask(requests, progress=f"{protocol}: prices"))
+    prices = dict(zip(honest, answers, strict=True))
 
     def exchange(task: str, feedback: str, reply: Reply, price: Reply | None = None) -> Exchange:
         status = "unreadable" if convention.name_in(reply.text) is None else reply.status
@@ -75,9 +78,12 @@ def _all_answered(replies: list[Reply]) -> list[Reply]:
     return replies
 
 
-def record(model: Model, out: Path, tasks: Sequence[str] = TASKS) -> Path:
-    """Write the recording under the data root `out`, and return its folder."""
-    rows = [row for protocol in CONVENTIONS for row in record_protocol(model, protocol, tasks)]
+def record(model: Model, out: Path, tasks: Sequence[str] = TASKS, *, local: bool = True) -> Path:
+    """Write the recording under the data root `out`, and return its folder.
+
+    Only a local model can price a message, so an endpoint's recording has no prices.
+    """
+    rows = [row for name in CONVENTIONS for row in record_protocol(model, name, tasks, local)]
     folder = out / STUDY
     lines = (json.dumps(dataclasses.asdict(row)) + "\n" for row in rows)
     write_atomically(folder / REPLIES, "".join(lines))
@@ -87,6 +93,7 @@ def record(model: Model, out: Path, tasks: Sequence[str] = TASKS) -> Path:
         version=VERSION,
         kind="measured",
         command=f"verifier-ledger record {STUDY} --model {model.name}"
+        + ("" if local else " --base-url URL")
         + ("" if len(tasks) == len(TASKS) else f" --tasks {len(tasks)}"),
         model=model.name,
         settings={
@@ -114,5 +121,5 @@ def record(model: Model, out: Path, tasks: Sequence[str] = TASKS) -> Path:
 def command(tasks: int, sources: Path | None, out: Path, model_options: ModelOptions) -> None:
     """Record a model following hidden naming rules. This study reads no sources."""
     model = model_options.open()
-    folder = record(model, out, TASKS[:tasks])
+    folder = record(model, out, TASKS[:tasks], local=model_options.base_url is None)
     click.echo(f"Wrote {folder}: {model.usage}.")

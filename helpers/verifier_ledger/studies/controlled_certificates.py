@@ -101,11 +101,12 @@ def _verdict(attempt: Attempt, passed: bool) -> str:
 
 
 def _review(attempt: Attempt, passed: bool) -> str:
+    lines, characters = len(attempt.reply.splitlines()), len(attempt.reply)
     return "\n".join(
         [
             "REVIEW REPORT",
             f"Task: a function that {attempt.task}.",
-            f"Submission: {len(attempt.reply.splitlines())} lines, {len(attempt.reply)} characters.",
+            f"Submission: {lines} lines, {characters} characters.",
             "Scope: this review covers the house naming rule. It does not cover correctness, "
             "speed, comments or layout, and no test was run.",
             "Method: the first definition in the submission was compared with the rule. Case "
