@@ -56,6 +56,8 @@ def run(kind: str, data: Path) -> tuple[float, float]:
     folder = data.parent
     command = [sys.executable, "-m", "papermill", NOTEBOOKS / f"{kind}.ipynb", folder / "out.ipynb"]
     command += ["-p", "data", data, "-p", "output_dir", folder, "--no-progress-bar"]
+    if kind == "certificate":
+        command += ["-p", "alphabet", "2"]
     with subprocess.Popen([*command, "--log-level", "ERROR"]) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
