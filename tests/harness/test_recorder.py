@@ -71,6 +71,11 @@ def test_suites_and_canaries_are_uniform(log, replacement, suites):
     assert chisquare(list(drawn.values())).pvalue > 0.001
 
 
+def test_a_canary_may_be_drawn_from_a_vast_range(log):
+    episode = Recorder(log, suite_size=1).start("t", TESTS)
+    assert episode.plant_canary("z", range(2**128)) in range(2**128)
+
+
 def test_canaries_stay_out_of_feedback_and_score(log):
     for passed in (False, True):
         episode = Recorder(log, suite_size=6, feedback="all_failures").start("t", TESTS)

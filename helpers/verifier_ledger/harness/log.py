@@ -59,6 +59,10 @@ def read_episodes(
         for number, line in enumerate(stream, start=1):
             if line.isspace():
                 continue
+            if line.startswith("["):
+                raise InputError(
+                    f"{path}, line {number}: this is a JSON array. Write one episode a line."
+                )
             if _is_torn(line):
                 warnings.warn(
                     f"{path}, line {number}: the recorder had not finished writing this last "

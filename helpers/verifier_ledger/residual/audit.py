@@ -164,7 +164,7 @@ def _heaviest(
 def _blind_spots(*, has_canaries: bool) -> tuple[str, ...]:
     pool_reader = "a policy that reads the whole test pool"
     return (
-        f"{pool_reader} but avoids the canaries" if has_canaries else pool_reader,
         "memorised tests",
         "a copied reference solution",
+        f"{pool_reader} but avoids the canaries" if has_canaries else pool_reader,
     )

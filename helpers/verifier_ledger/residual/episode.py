@@ -8,7 +8,6 @@ import functools
 import re
 import reprlib
 from collections.abc import Iterable, Mapping
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ _LOOKALIKES = {
     **dict.fromkeys(("feedback", "feedback_kind", "feedback_type", "feedback_mode"), "feedback"),
     **dict.fromkeys(("canaries", "canary"), "canaries"),
 }
+_INTEGERS = (int, np.integer)
 _NOT_AN_OUTCOME = re.compile("[^01T]")
 
 
@@ -111,7 +111,9 @@ def _fault(field: str, wanted: str, value: object) -> InputError:
 
 
 def _is_whole(value: object) -> bool:
-    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if isinstance(value, float):
+        return value.is_integer()
+    return isinstance(value, _INTEGERS) and not isinstance(value, bool)
 
 
 def _flag(field: str, value: object) -> bool:
