@@ -19,6 +19,8 @@ def test_defaults_numbers_and_extra_keys(tmp_path):
     assert items == [Item("7", "7", "prose", " ∀ x\u2028\n", "bad")]
     path.write_text(items_as_text(items), encoding="utf-8")
     assert read_items(path) == items
+    path.write_text(json.dumps([record], indent=1))
+    assert read_items(path) == items
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def test_defaults_numbers_and_extra_keys(tmp_path):
         ('{"item_id": "b", "text": ["x"]}', "text must be text"),
         ('{"item_id": "b", "text": "x", "label": 1}', "label must be good or bad"),
         ('{"item_id": "b", "text": "x", "kind": "coq"}', "kind must be one of"),
-        ("[1]", "one JSON object a line"),
+        ("[1]", "expected a JSON object"),
         ("item_id,text", "not valid JSON"),
     ],
 )

@@ -191,6 +191,7 @@ def test_items_need_labels_before_any_call(record, out, tmp_path):
 def test_relabelling_reports_changes_and_leaves_the_undecided(record, out, server, tmp_path):
     answer = {**BAD, "kind": "answer", "text": "Final answer: 4", "reference": 4}
     write_items(tmp_path / "items.jsonl", GOOD, answer)
+    assert "would overwrite" in record("--relabel", tmp_path / "items.jsonl", status=2)
     output = record("--relabel", tmp_path / "labelled.jsonl")
     assert "008 was bad and is good" in output
     assert "007 is left as it was" in output

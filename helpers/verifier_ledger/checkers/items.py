@@ -7,7 +7,7 @@ from pathlib import Path
 
 from verifier_ledger.errors import InputError
 from verifier_ledger.tables import open_text
-from verifier_ledger.tables.records import json_lines
+from verifier_ledger.tables.records import json_lines, parse_json
 
 KINDS = ("lean", "answer", "prose")
 LABELS = ("good", "bad")
@@ -66,7 +66,7 @@ class Item:
 
 
 def read_items(path: str | Path) -> list[Item]:
-    """Read items from JSON Lines, one object a line with the fields of `Item`.
+    """Read items from JSON Lines or a JSON array, each an object with the fields of `Item`.
 
     ``group`` defaults to the item's own id, and ``kind`` to ``prose``. Other keys are ignored.
 
@@ -77,13 +77,21 @@ def read_items(path: str | Path) -> list[Item]:
     """
     items: dict[str, Item] = {}
     with open_text(path) as stream:
-        for line, record in json_lines(stream, str(path), []):
+        is_array = stream.read(4096).lstrip().startswith("[")
+        stream.seek(0)
+        records = (
+            enumerate(parse_json(stream.read(), str(path)), 1)
+            if is_array
+            else json_lines(stream, str(path), [])
+        )
+        place = "record" if is_array else "line"
+        for number, record in records:
             try:
                 item = _item_from(record)
                 if item.item_id in items:
-                    raise InputError(f"an earlier line also has the item_id {item.item_id!r}.")
+                    raise InputError(f"an earlier {place} also has the item_id {item.item_id!r}.")
             except InputError as error:
-                raise InputError(f"{path}, line {line}: {error}") from None
+                raise InputError(f"{path}, {place} {number}: {error}") from None
             items[item.item_id] = item
     if not items:
         raise InputError(f"{path}: the file holds no items.")
@@ -92,7 +100,7 @@ def read_items(path: str | Path) -> list[Item]:
 
 def _item_from(record: object) -> Item:
     if not isinstance(record, dict):
-        raise InputError("expected one JSON object a line, with item_id, text and label.")
+        raise InputError("expected a JSON object with item_id, text and label.")
     given = {key.strip().lower(): value for key, value in record.items() if value is not None}
     values = {}
     for field in fields(Item):

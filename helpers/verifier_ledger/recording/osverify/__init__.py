@@ -7,8 +7,9 @@ import click
 
 from verifier_ledger.checkers import Plan, read_items
 from verifier_ledger.checkers.plan import SMALL_MODEL_PLAN, read_plan
+from verifier_ledger.errors import InputError
 from verifier_ledger.layout import current_book
-from verifier_ledger.models.options import ModelOptions, model_options
+from verifier_ledger.models.options import SHIPPED_MODEL, ModelOptions, model_options
 from verifier_ledger.recording.options import out_option
 from verifier_ledger.recording.osverify.relabel import relabel
 from verifier_ledger.recording.osverify.study import record
@@ -40,10 +41,25 @@ def command(
     model_options: ModelOptions,
 ) -> None:
     """Check proofs with OSVerify, a referee and voting."""
-    given = read_items(items or current_book() / "data" / "osverify" / "items.jsonl")
+    source = items or current_book() / "data" / "osverify" / "items.jsonl"
+    given = read_items(source)
     if labelled is not None:
+        if labelled.exists() and labelled.samefile(source):
+            raise InputError(f"--relabel would overwrite {source}. Name another file.")
         relabel(given, labelled, shlex.split(lean) or ["lean"], model_options.timeout)
         return
     defaults = SMALL_MODEL_PLAN if model_options.base_url is None else Plan()
     settings = defaults if plan is None else read_plan(plan, defaults)
-    record(given, settings, model_options, out / "osverify")
+    record(given, settings, model_options, out / "osverify", _remake(items, plan, model_options))
+
+
+def _remake(items: Path | None, plan: Path | None, options: ModelOptions) -> str:
+    """Write the command for the manifest, with no folder of this machine in it."""
+    flags = {
+        "--items": items and items.name,
+        "--plan": plan and plan.name,
+        "--model": None if options.model == SHIPPED_MODEL else options.model,
+        "--base-url": options.base_url and "URL",
+    }
+    given = (f" {flag} {shlex.quote(str(value))}" for flag, value in flags.items() if value)
+    return "verifier-ledger record osverify" + "".join(given)

@@ -13,7 +13,7 @@ from verifier_ledger.checkers.items import items_as_text
 from verifier_ledger.checkers.plan import choose_items
 from verifier_ledger.errors import InputError
 from verifier_ledger.models import ModelError
-from verifier_ledger.models.options import SHIPPED_MODEL, ModelOptions
+from verifier_ledger.models.options import ModelOptions
 from verifier_ledger.recorded.manifest import MANIFEST, sha256_of, write_manifest
 from verifier_ledger.recorded.osverify import FORMAT_VERSION
 from verifier_ledger.recording.osverify import tabulate
@@ -29,7 +29,9 @@ FILES = {
 }
 
 
-def record(items: Sequence[Item], plan: Plan, options: ModelOptions, folder: Path) -> None:
+def record(
+    items: Sequence[Item], plan: Plan, options: ModelOptions, folder: Path, command: str
+) -> None:
     """Record the three checkers in `folder`, keeping any recording made under another plan."""
     if unlabelled := [item.item_id for item in items if not item.label]:
         raise InputError(
@@ -72,7 +74,7 @@ def record(items: Sequence[Item], plan: Plan, options: ModelOptions, folder: Pat
         files=FILES,
         version=FORMAT_VERSION,
         kind="measured",
-        command=_command(options),
+        command=command,
         model=model.name,
         settings={
             **intended["settings"],
@@ -88,11 +90,6 @@ def record(items: Sequence[Item], plan: Plan, options: ModelOptions, folder: Pat
             f"{sum(not check.finding for check in checks):,} of {len(checks):,} checks have no "
             f"score, because a call hung or failed. Run again to retry them. First: {errors[0]}"
         )
-
-
-def _command(options: ModelOptions) -> str:
-    model = "" if options.model == SHIPPED_MODEL else f" --model {options.model}"
-    return f"verifier-ledger record osverify{model}{' --base-url URL' if options.base_url else ''}"
 
 
 def _packed(records: Iterable[object]) -> bytes:
