@@ -182,13 +182,15 @@ def test_a_damaged_cache_is_computed_again(grade):
     assert grade(RIGHT)[0].passed
 
 
-def test_an_interruption_leaves_no_process(grade):
-    before = set(psutil.Process().children(recursive=True))
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+def test_an_interruption_leaves_no_process(task_file):
+    tasks, me = read_tasks(task_file()), psutil.Process()
+    before = set(me.children(recursive=True))
+    alarm = threading.Timer(0.5, os.kill, (me.pid, signal.SIGUSR1))
     handler = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            grade("import time; time.sleep(600)", limits={"test_seconds": 60})
-    finally:
-        signal.signal(signal.SIGUSR1, handler)
-    assert set(psutil.Process().children(recursive=True)) <= before
+    grader = Grader(tasks, sandbox=bubblewrap_works(), limits=Limits(test_seconds=60))
+    with pytest.raises(KeyboardInterrupt), grader:
+        grader.expected("Toy/1")
+        alarm.start()
+        grader.grade([("Toy/1", "import time; time.sleep(600)")])
+    signal.signal(signal.SIGUSR1, handler)
+    assert set(me.children(recursive=True)) <= before

@@ -16,7 +16,7 @@ from verifier_ledger.errors import InputError
 from verifier_ledger.grading.inside.protocol import EXIT_STATUS, READY, START, STOP
 
 _INSIDE = Path(__file__).resolve().parent / "inside"
-_PYTHON = Path(sys.executable).resolve()
+_PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
 _SYSTEM_LIBRARIES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache")
 _BOOT = (
     "import sys; sys.path.insert(0, sys.argv[1]); from inside.server import serve; "
@@ -86,14 +86,21 @@ class Sandbox:
                 env=_ENVIRONMENT,
                 start_new_session=True,
             )
+        try:
+            self._await_server(isolated)
+        except BaseException:
+            self.close()
+            raise
+
+    def _await_server(self, isolated: bool) -> None:
         assert self._server.stderr is not None
         with self._server.stderr as errors:
-            if self._control.recv(1) != READY:
-                cause = errors.read().decode(errors="replace").strip()
-                self.close()
-                if isolated:
-                    raise _refusal(f"bubblewrap does not work here ({cause})")
-                raise RuntimeError(f"The grader's fork server did not start: {cause}")
+            if self._control.recv(1) == READY:
+                return
+            cause = errors.read().decode(errors="replace").strip()
+        if isolated:
+            raise _refusal(f"bubblewrap does not work here ({cause})")
+        raise RuntimeError(f"The grader's fork server did not start: {cause}")
 
     def start(self, job: bytes) -> int:
         """Fork a process for `job`, and return the pipe that carries its frames."""

@@ -3,7 +3,7 @@
 import contextlib
 import queue
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from typing import Any, Protocol, TypeVar
 
 from verifier_ledger.grading.sandbox import Sandbox
@@ -27,6 +27,7 @@ class LocalWorkers:
 
     def __init__(self, count: int, isolated: bool) -> None:
         self._isolated = isolated
+        self._closing = False
         self._threads = ThreadPoolExecutor(count)
         # The first one starts now, so that a missing sandbox is refused before any work.
         self._sandboxes = [Sandbox(isolated)]
@@ -51,12 +52,15 @@ class LocalWorkers:
             sandbox = self._idle.get_nowait()
         except queue.Empty:
             self._sandboxes.append(sandbox := Sandbox(self._isolated))
+        if self._closing:  # `close` may have missed a sandbox that was still starting.
+            raise CancelledError
         result = function(sandbox, *call)
         self._idle.put(sandbox)  # A sandbox that raised is not used again.
         return result
 
     def close(self) -> None:
         """Abandon unfinished calls and end the sandboxes."""
+        self._closing = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for sandbox in self._sandboxes:
             with contextlib.suppress(OSError):
