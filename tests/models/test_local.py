@@ -152,6 +152,16 @@ def test_a_model_that_would_be_run_wrongly_is_refused(tiny_model, change):
         LocalBackend(str(tiny_model(**change)))
 
 
+def test_damaged_or_missing_files_are_named(tiny_model):
+    folder = tiny_model()
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ModelError, match="damaged"):
+        LocalBackend(str(folder))
+    (folder / "config.json").unlink()
+    with pytest.raises(ModelError, match=r"config\.json"):
+        LocalBackend(str(folder))
+
+
 def test_changed_files_make_another_model_for_the_cache(tiny_model, backend):
     changed = LocalBackend(str(tiny_model(rope_theta=10.0)))
     assert changed.identity["revision"] != backend.identity["revision"]

@@ -75,7 +75,7 @@ def _needs_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
-_FLAGS: dict[str, tuple[click.ParamType, str]] = {
+_FLAGS: dict[str, tuple[Any, str]] = {
     "model": (click.STRING, "A Hugging Face name or folder, or the endpoint's name for it."),
     "base_url": (click.STRING, "An OpenAI-compatible endpoint. Without one, run on this CPU."),
     "api_key_env": (click.STRING, "The environment variable that holds the endpoint's key."),

@@ -11,7 +11,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 in which weights are
 import numpy as np
 from huggingface_hub import snapshot_download
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
 from verifier_ledger.models.interface import Message, ModelError
@@ -23,6 +23,13 @@ _PLACEHOLDER = "\0message\0"
 
 def _refuse_chat(reason: str) -> NoReturn:
     raise ModelError(f"The model's chat template refuses this chat: {reason}")
+
+
+def _open(file: Path) -> Any:
+    try:
+        return safe_open(file, "np")
+    except SafetensorError as error:
+        raise ModelError(f"{file} is damaged ({error}). Download it again.") from error
 
 
 def _download(name: str, *patterns: str) -> Path:
@@ -49,7 +56,7 @@ class Checkpoint:
         if not files or not (self._folder / "tokenizer.json").exists():
             raise ModelError(f"{name} needs a tokenizer.json and weights in .safetensors files.")
         self.revision = _digest(self._folder) if on_disk else self._folder.name
-        self._files = {key: file for file in files for key in safe_open(file, "np").keys()}  # noqa: SIM118
+        self._files = {key: file for file in files for key in _open(file).keys()}  # noqa: SIM118
         self._tokenizer = Tokenizer.from_file(self._folder / "tokenizer.json").compile()
         self._read_template()
 
@@ -58,7 +65,7 @@ class Checkpoint:
 
     def weight(self, *keys: str) -> Floats:
         """Read tensors and stack them along their first axis."""
-        tensors = [safe_open(self._files[key], "np").get_tensor(key) for key in keys]
+        tensors = [_open(self._files[key]).get_tensor(key) for key in keys]
         return np.concatenate([tensor.astype(np.float32) for tensor in tensors])
 
     def encode(self, text: str) -> list[int]:

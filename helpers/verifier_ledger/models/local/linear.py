@@ -17,7 +17,8 @@ def _rotate(rows: Floats) -> Floats:
     """Spread each outlier over its block. Rotating both factors leaves their product alone."""
     if rows.shape[1] % _BLOCK:
         return rows
-    return (rows.reshape(-1, _BLOCK) @ _ROTATION).reshape(rows.shape)
+    blocks: Floats = rows.reshape(-1, _BLOCK) @ _ROTATION
+    return blocks.reshape(rows.shape)
 
 
 def _round(rows: Floats, levels: int) -> tuple[Floats, Floats]:
@@ -32,7 +33,7 @@ class Linear:
         # Sharing each column's size with the input keeps a few large columns from setting a scale.
         self._balance = np.sqrt(np.maximum(np.sqrt(np.mean(weight**2, axis=0)), 1e-8))
         whole, scale = _round(_rotate(weight / self._balance), _WEIGHT_LEVELS)
-        constants = {
+        constants: dict[str, NDArray[np.generic]] = {
             "weight": whole.astype(np.int8).T,
             "one": np.array(1, np.float32),
             "scale": scale[:, 0],

@@ -82,7 +82,8 @@ def command(
             task_rows += finished[0]
             round_rows += finished[1]
             bar.update(len(batch))
-    click.echo(f"{model.name}: {model.usage}.")
+    for used in filter(None, dict.fromkeys([model, pricer])):
+        click.echo(f"{used.name}: {used.usage}.")
     if not any("passed" in row for row in round_rows):
         raise ModelError(f"No call gave a program, so nothing was written. {model.usage.error}")
     tables = {
