@@ -13,7 +13,7 @@ from verifier_ledger.dispatch import Dispatcher, step_by_step
 from verifier_ledger.studies.ssv_tradeoff import Outcome
 
 Grid = tuple[int, ...]  # 16 cells by rows; 0 is empty
-CANDIDATES, GLANCES = 3, 3
+CANDIDATES, GLANCES = 3, 2
 
 
 def _units(cell: int) -> set[tuple[str, int]]:
