@@ -179,5 +179,12 @@ def test_options_that_do_not_fit_are_explained(options, message):
         tables.read_paired(LOGS / "evalplus_a.json", **options)
 
 
+def test_logs_are_recognised_with_their_keys_in_another_order(save):
+    lines = [dict(reversed(line.items())) for line in harness_lines("lm_eval_choose_a.jsonl")]
+    assert pair(save(as_lines(lines)), "lm_eval_choose_b.jsonl", metric="acc")[0] == [1, 1, 1, 1]
+    results = json.loads((LOGS / "evalplus_a.json").read_text())
+    assert pair(save(json.dumps(results, sort_keys=True)), "evalplus_b.json")[0] == [1, 1, 0]
+
+
 def test_a_table_with_a_doc_id_is_still_a_table(save):
     assert tables.read_paired(save('{"doc_id": 0, "a": 1, "b": 0}\n'))["a"].tolist() == [1]

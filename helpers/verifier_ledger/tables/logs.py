@@ -18,6 +18,9 @@ _NOT_METRICS = frozenset(
     {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}
     | {"doc_hash", "prompt_hash", "target_hash"}
 )
+_INSPECT_OPENING = r'\s*\{\s*"version":\s*\d+,\s*"status"'
+_EVALPLUS_OPENING = r'\s*\{\s*("(date|hash)":\s*"[^"]*",\s*)*"eval":\s*\{\s*"[^"]*/'
+_LONGEST_FIRST_LINE = 50_000_000
 _STATUS_SCORES = {"pass": 1, "fail": 0, "timeout": 0}
 
 
@@ -57,13 +60,16 @@ def read_log(file: Path, *, verdicts: bool = False) -> Log | None:
         return None
     with open_text(file) as stream:
         opening = stream.read(4096)
-        if re.match(r'\s*\{\s*"doc_id"', opening) and '"resps"' in opening + stream.readline():
-            return _read_lm_eval(file)
-    if re.match(r'\s*\{\s*"version":\s*\d+,\s*"status"', opening) and '"eval"' in opening:
-        return _read_inspect(file, binary=False)
-    if re.match(r'\s*\{\s*("(date|hash)":\s*"[^"]*",\s*)+"eval":', opening):
+        if not opening.lstrip().startswith("{"):
+            return None
+        opening += stream.readline(_LONGEST_FIRST_LINE)
+    if re.match(_EVALPLUS_OPENING, opening):
         return _read_evalplus(file)
-    if verdicts and opening.lstrip().startswith("{") and '"base_status"' in opening:
+    if re.match(_INSPECT_OPENING, opening) and '"eval"' in opening:
+        return _read_inspect(file, binary=False)
+    if '"doc_id"' in opening and '"filtered_resps"' in opening:
+        return _read_lm_eval(file)
+    if verdicts and '"base_status"' in opening:
         return _read_verdicts(file)
     return None
 
