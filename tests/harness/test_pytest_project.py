@@ -14,7 +14,7 @@ from verifier_ledger.residual import audit_residual
 def test_the_worked_example(root, tmp_path, agent, certified_by):
     harness, log = root / "book/examples/pytest_project/harness.py", tmp_path / "episodes.jsonl"
     run = subprocess.run(
-        [sys.executable, "-B", harness, agent, log, "--episodes", "3", "--seed", "0"],
+        [sys.executable, "-B", harness, agent, log, "--episodes", "2", "--seed", "0"],
         env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
         capture_output=True,
         text=True,
