@@ -74,6 +74,16 @@ def test_a_loop_while_loading_is_a_time_out(grade):
     assert verdict.bits == "-----"
 
 
+def test_reloading_after_each_crash_uses_up_the_suites_time(grade):
+    program = """
+from os import _exit as double
+from time import thread_time
+end = thread_time() + 0.1
+while thread_time() < end: pass
+"""
+    assert grade(program, limits={"suite_seconds": 0.15})[0].plus_bits == "00-"
+
+
 def test_altered_arguments_and_modules_reach_no_other_program(grade):
     task = {"base_input": [[[1]], [[1]]], "plus_input": [[[1]]]}
     vandal = "import math\ndef double(x):\n  y = x + x; x.clear(); math.pi = 0; return y"

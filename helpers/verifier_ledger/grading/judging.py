@@ -75,15 +75,14 @@ class _Grading:
         limits = self.mode.limits
         status, seconds_left, timeouts = None, limits.suite_seconds, 0
         for test in suite:
-            if self.failed_load is None:
-                self._load(test, suite, seconds_left)
+            loading = self._load(test, suite, seconds_left)
             if self.failed_load is not None or self.process is None:
                 break
             report = self.process.next_report(min(self.test_seconds[test], seconds_left))
             self.reports[test] = report
             self.bits[test] = bit = self._judge(test, report)
             status = status or _STATUS.get(bit)
-            seconds_left -= report.seconds
+            seconds_left -= loading + report.seconds
             timeouts += bit == TIMEOUT
             if seconds_left <= 0 and test != suite[-1]:
                 status = status or "timeout"
@@ -96,15 +95,18 @@ class _Grading:
             return status or ("timeout" if self.failed_load.kind == TIMED_OUT else "fail")
         return status or "pass"
 
-    def _load(self, test: int, suite: range, seconds_left: float) -> None:
-        """Have the program loaded for `test`: afresh for each suite, and in each new process."""
+    def _load(self, test: int, suite: range, seconds_left: float) -> float:
+        """Load the program if `test` starts a suite or needs a new process. Return the time."""
+        if self.failed_load is not None:
+            return 0.0
         if self.process is None or not self.process.running:
             self.process = JobProcess(self.sandbox, self._job(test, suite, seconds_left))
         elif test != suite.start:
-            return
+            return 0.0
         report = self.process.next_report(self.load_seconds)
         if report.kind != RETURNED:
             self.failed_load = report
+        return report.seconds
 
     def _job(self, test: int, suite: range, seconds_left: float) -> Job:
         tests = list(zip(self.task.inputs, self.test_seconds, strict=True))

@@ -1,11 +1,9 @@
 """The grader's side of one job: reading its frames, and watching that it keeps to its time."""
 
-import fcntl
 import marshal
 import os
 import select
 import signal
-import termios
 import time
 from array import array
 from typing import NamedTuple
@@ -25,7 +23,7 @@ _IDLE = (psutil.STATUS_SLEEPING, psutil.STATUS_STOPPED)
 
 
 class Report(NamedTuple):
-    """What came of one load or one test. A program can forge any of it but the time-out."""
+    """What came of one load or one test. A program can forge one, so trust none as a verdict."""
 
     kind: str
     seconds: float = 0.0
@@ -61,21 +59,22 @@ class JobProcess:
 
     def next_report(self, limit: float) -> Report:
         """Wait for the next load or test to end. After a time-out or crash the process is gone."""
-        asleep, first_cpu, last_look = 0.0, None, time.monotonic()
+        asleep, used, first_cpu, last_look = 0.0, 0.0, None, time.monotonic()
         while (report := self._take_frame()) is None:
             if not self._read():
                 status = self.stop()
                 timer_fired = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGPROF
-                return Report(TIMED_OUT, limit) if timer_fired else Report(CRASHED)
+                return Report(TIMED_OUT, limit) if timer_fired else Report(CRASHED, asleep + used)
             if time.monotonic() - last_look < _LOOK_EVERY_SECONDS:
                 continue
             cpu, idle = self._look()
             last_look = time.monotonic()
             first_cpu = cpu if first_cpu is None else first_cpu
+            used = max(used, cpu - first_cpu)
             asleep += idle * _LOOK_EVERY_SECONDS
             # The process's own timer allows `limit` for the call and `limit + 1` for encoding.
             # Beyond that, the program has switched it off.
-            if asleep > limit or cpu - first_cpu > 2 * limit + 1.5:
+            if asleep > limit or used > 2 * limit + 1.5:
                 report = Report(TIMED_OUT)
                 break
         if report.kind == TIMED_OUT or report.seconds + asleep > limit:
@@ -121,6 +120,14 @@ class JobProcess:
         except psutil.NoSuchProcess:
             return 0.0, False
         # A process that is blocked on a full pipe is waiting for the grader.
-        unread = array("i", [0])
-        fcntl.ioctl(self._pipe, termios.FIONREAD, unread)
-        return times.user + times.system, idle and unread[0] < _PIPE_BYTES // 2
+        return times.user + times.system, idle and _unread_bytes(self._pipe) < _PIPE_BYTES // 2
+
+
+def _unread_bytes(pipe: int) -> int:
+    # Imported here so that the other commands still load on Windows.
+    import fcntl
+    import termios
+
+    count = array("i", [0])
+    fcntl.ioctl(pipe, termios.FIONREAD, count)
+    return count[0]

@@ -30,6 +30,7 @@ def run(job: Job, channel: int) -> None:
 
 def _load(job: Job, channel: int) -> Callable[..., Any] | None:
     setitimer(ITIMER_PROF, job.load_seconds)
+    start = thread_time()
     random.seed(0)
     names: dict[str, Any] = {}
     try:
@@ -39,7 +40,7 @@ def _load(job: Job, channel: int) -> Callable[..., Any] | None:
     except BaseException as error:
         _send(channel, RAISED, 0.0, text=_describe(error))
         return None
-    _send(channel, RETURNED, 0.0)
+    _send(channel, RETURNED, thread_time() - start)
     function: Callable[..., Any] = names[job.entry_point]
     return function
 
