@@ -129,6 +129,9 @@ def check(
         raise
     except Exception as error:  # left uncaught it would exit 1, and read as a certificate
         raise BuildError(f"{source.name} could not be run: {error!r}") from None
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        if note := output.get("metadata", {}).get("note"):
+            click.echo(f"Note: {note}", err=True)
     click.echo(json.dumps(results) if as_json else results["sentence"])
     click.echo(f"Report: {out / 'report.html'}", err=True)
     click.get_current_context().exit(1 if results.get("certified") else 0)

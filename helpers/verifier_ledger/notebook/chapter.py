@@ -75,6 +75,11 @@ class Chapter:
         """Show a paragraph of Markdown. Pass a reader's names through `plain`."""
         _show({"text/markdown": text})
 
+    def note(self, *notes: str) -> None:
+        """Show remarks on a reader's data as plain text. ``check`` prints them too."""
+        for note in notes:
+            _show({"text/markdown": f"**Note.** {self.plain(note)}"}, {"note": note})
+
     def figure(
         self, figure: "Figure", name: str, caption: str, *, kind: str, on: str | None = None
     ) -> None:
