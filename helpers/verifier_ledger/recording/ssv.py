@@ -34,7 +34,7 @@ Job = tuple[str, str, Callable[[pd.DataFrame], pd.DataFrame]]  # table, stream, 
 
 
 def _jobs(streams: list[str], shuffles: int) -> Iterator[Job]:
-    some, few = max(shuffles // 10, 1), max(shuffles // 20, 1)
+    many, some, few = (max(shuffles // part, 1) for part in (3, 5, 20))
     for name in streams:
         yield "signal", name, tables.signal
         on_level = name.startswith("MATH level")
@@ -43,9 +43,9 @@ def _jobs(streams: list[str], shuffles: int) -> Iterator[Job]:
             count = shuffles if closely else few
             yield "methods", name, partial(tables.methods, count=count, target=target)
     for name in MAIN_STREAMS:
-        yield "settings", name, partial(tables.settings, count=some)
+        yield "settings", name, partial(tables.settings, count=many)
         yield "batches", name, partial(tables.batches, count=few)
-    yield "drift", "MATH", partial(tables.drift, count=2 * some)
+    yield "drift", "MATH", partial(tables.drift, count=some)
     yield "contexts", "MATH", partial(tables.contexts, count=shuffles)
     for name, n in BLOCKS.items():
         yield "best_of_n", name, partial(tables.best_of_n, count=few, n=n)
