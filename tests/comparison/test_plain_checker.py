@@ -18,7 +18,7 @@ NORMAL = statistics.NormalDist()
 COMBINE = {"mean": statistics.fmean, "median": statistics.median, "max": max, "min": min}
 
 
-def fit(good, budget, randomise, unseen=None):
+def fit(good, budget, randomise, unseen=None, clustering=None):
     """Try each threshold from the lowest up. `good` holds (score, weight) pairs."""
     if unseen:
         share, top = unseen
@@ -28,6 +28,9 @@ def fit(good, budget, randomise, unseen=None):
         above = sum(w for s, w in good if s > threshold)
         if above <= allowed + 1e-9:
             tied = sum(w for s, w in good if s == threshold)
+            variance = (clustering or 0) * allowed * (1 - budget)
+            if clustering and above + tied <= allowed + 1.5 * math.sqrt(variance):
+                return threshold, 1
             return threshold, (allowed - above) / tied if randomise else 0
     raise AssertionError("no good items")
 
@@ -77,7 +80,7 @@ class Checker:
     def of(self, label):
         return [item for item in self.items if self.label[item] == label]
 
-    def rates(self, scores, copies=None, share=None):
+    def rates(self, scores, copies=None, share=None, clustering=None):
         """Return the held-out catch and false-rejection rates."""
         weight = {i: 1 if copies is None else copies[self.group[i]] for i in scores}
         top_good = max(s for i, s in scores.items() if self.label[i] == "good")
@@ -88,7 +91,7 @@ class Checker:
             inside = {i for i in scores if self.folds[self.group[i]] == fold}
             good = [i for i in scores if i not in inside and self.label[i] == "good"]
             training = [(scores[i], weight[i]) for i in good]
-            rule = fit(training, self.budget, self.randomise, share and (share, top))
+            rule = fit(training, self.budget, self.randomise, share and (share, top), clustering)
             for item in inside:
                 rejected[self.label[item]] += weight[item] * chance(scores[item], *rule)
                 total[self.label[item]] += weight[item]
@@ -102,14 +105,16 @@ class Checker:
         rng = np.random.default_rng(0).spawn(3)[1]
         unseen_bad = rng.beta(1, self.effective("bad"), DRAWS)
         unseen_good = rng.beta(1, 0.8 * self.effective("good"), DRAWS)
-        plain, strict = ({method: [] for method in self.methods} for _ in range(2))
+        clustering = len(self.of("good")) / self.effective("good")
+        plain, strict, lenient = ({method: [] for method in self.methods} for _ in range(3))
         for share in unseen_good:
             picks = list(rng.integers(len(self.groups), size=len(self.groups)))
             copies = {group: picks.count(index) for index, group in enumerate(self.groups)}
             for method in self.methods:
                 plain[method].append(self.rates(self.scores(method), copies)[0])
                 strict[method].append(self.rates(self.scores(method), copies, share)[0])
-        return plain, strict, unseen_bad
+                lenient[method].append(self.rates(self.scores(method), copies, None, clustering)[0])
+        return plain, strict, lenient, unseen_bad
 
 
 def messy_table():
@@ -185,16 +190,16 @@ def test_rates_costs_and_sensitivities(options):
 @pytest.mark.parametrize("options", [{"budget": 0.05}, {"budget": 0.2, "ties": "plain"}])
 def test_intervals_and_verdicts(options):
     result, checker = both(**options)
-    plain, strict, unseen = checker.bootstrap()
+    plain, strict, lenient, unseen = checker.bootstrap()
     catch = {method: checker.rates(checker.scores(method))[0] for method in checker.methods}
     for method, row in result.table.iterrows():
         low = limit([(1 - u) * s for u, s in zip(unseen, strict[method], strict=True)], 0.025)
-        missed = [(1 - u) * (1 - p) for u, p in zip(unseen, plain[method], strict=True)]
+        missed = [(1 - u) * (1 - p) for u, p in zip(unseen, lenient[method], strict=True)]
         expected = (max(low, 0), min(1 - limit(missed, 0.025), 1))
         assert (row.catch_low, row.catch_high) == pytest.approx(expected)
 
     def lower(a, b):
-        draws = zip(unseen, strict[a], plain[b], strict=True)
+        draws = zip(unseen, strict[a], lenient[b], strict=True)
         return max(limit([(1 - u) * (s - p) - u for u, s, p in draws], 0.025 / 3), -1)
 
     for a, b in itertools.permutations(checker.methods, 2):

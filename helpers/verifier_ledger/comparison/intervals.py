@@ -25,24 +25,26 @@ def lower_limit(draws: Floats, tail: float) -> Floats:
 class Bootstrap:
     """Catch rates by method and draw. NaN marks a draw that lacks one of the labels.
 
-    `strict` refits with an unseen good item at the top score. `unseen_bad` is each draw's share
-    for an unseen bad item, which every limit scores against itself.
+    `strict` and `lenient` refit with the doubt about a threshold settled against the method and
+    in its favour. `unseen_bad` is each draw's share for an unseen bad item, which every limit
+    scores against itself.
     """
 
     plain: Floats
     strict: Floats
+    lenient: Floats
     unseen_bad: Floats
 
     def catch_limits(self, tail: float) -> tuple[Floats, Floats]:
         """Return each method's lower and upper limit, each wrong with chance about `tail`."""
         seen = 1 - self.unseen_bad
         low = lower_limit(seen * np.nan_to_num(self.strict), tail)
-        high = 1 - lower_limit(seen * np.nan_to_num(1 - self.plain), tail)
+        high = 1 - lower_limit(seen * np.nan_to_num(1 - self.lenient), tail)
         return low.clip(0, 1), high.clip(0, 1)
 
     def lower_differences(self, method: int, tail: float) -> Floats:
         """Return lower limits on the catch rate of `method` minus that of each method."""
-        gaps = np.nan_to_num(self.strict[method] - self.plain, nan=-1.0)
+        gaps = np.nan_to_num(self.strict[method] - self.lenient, nan=-1.0)
         return lower_limit((1 - self.unseen_bad) * gaps - self.unseen_bad, tail).clip(-1, 1)
 
     def plain_lower_differences(self, method: int, tail: float) -> Floats:
@@ -58,15 +60,15 @@ def bootstrap(
     training_share = 1 - 1 / design.folds
     unseen_bad = rng.beta(1, design.effective_items(design.bad), draws)
     unseen_good = rng.beta(1, training_share * design.effective_items(~design.bad), draws)
-    unseen = np.stack([np.zeros(draws), np.minimum(unseen_good, 1 - 1e-9)])
-    rates = np.empty((2, len(refits), draws))
+    unseen_good = np.minimum(unseen_good, 1 - 1e-9)
+    rates = np.empty((3, len(refits), draws))
     with tqdm(total=draws * len(refits), desc="Draws", delay=5, leave=False, disable=None) as bar:
         for block in blocks(draws, design.groups):
             weights = _resample(design.groups, block.stop - block.start, rng)
             for method, refit in enumerate(refits):
-                rates[:, method, block] = refit.catch_rates(weights, unseen[:, block])
+                rates[:, method, block] = refit.catch_rates(weights, unseen_good[block])
                 bar.update(weights.shape[1])
-    return Bootstrap(rates[0], rates[1], unseen_bad)
+    return Bootstrap(rates[0], rates[1], rates[2], unseen_bad)
 
 
 def _resample(groups: int, draws: int, rng: np.random.Generator) -> Floats:

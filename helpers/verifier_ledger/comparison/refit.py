@@ -14,6 +14,8 @@ from scipy import sparse
 from verifier_ledger.comparison.thresholds import ROUNDING, Design, Flags, Floats, Integers
 
 BLOCK_CELLS = 2_000_000
+# A lenient refit rejects all ties if that exceeds the budget by at most this many standard errors.
+LEEWAY = 1.5
 
 
 def blocks(columns: int, rows: int) -> Iterator[slice]:
@@ -32,6 +34,8 @@ class _Tally:
     def __init__(self, scores: Floats, design: Design, floor: float, ceiling: float) -> None:
         self.design = design
         good = scores[~design.bad]
+        clustering = len(good) / design.effective_items(~design.bad)
+        self.variance = clustering * design.budget * (1 - design.budget)
         self.cut_above, self.cut_below = bool(ceiling < good.max()), bool(floor > good.min())
         # Good items cannot tell apart the scores above their highest, so those form one level.
         scores = np.clip(np.where(scores > good.max(), np.inf, scores), floor, ceiling)
@@ -50,10 +54,10 @@ class _Tally:
         return sparse.csc_array((np.ones(len(group)), (cell, group)), shape=shape)
 
     def catch_rates(self, weights: Floats, unseen: Floats) -> tuple[Floats, Flags]:
-        """Return rates shaped like `unseen`, and the weightings that clipping has spoilt."""
-        rates, spoilt = np.empty(unseen.shape), np.empty(weights.shape[1], dtype=bool)
+        """Return the rates of `Refit.catch_rates`, and the weightings that clipping has spoilt."""
+        rates, spoilt = np.empty((3, len(unseen))), np.empty(len(unseen), dtype=bool)
         for block in blocks(weights.shape[1], self.bad.shape[0]):
-            rates[:, block], spoilt[block] = self._block(weights[:, block], unseen[:, block])
+            rates[:, block], spoilt[block] = self._block(weights[:, block], unseen[block])
         return rates, spoilt
 
     def _block(self, weights: Floats, unseen: Floats) -> tuple[Floats, Flags]:
@@ -63,8 +67,8 @@ class _Tally:
         training = good.sum(axis=0) - good
         total, bad_total = training[:, -1], bad[:, -1].sum(axis=0)
         fold, column = np.arange(design.folds)[:, None], np.arange(columns)
-        caught, spoilt = np.empty(unseen.shape), np.zeros(columns, dtype=bool)
-        for row, share in enumerate(unseen):
+        caught, spoilt = np.empty((3, columns)), np.zeros(columns, dtype=bool)
+        for row, share in enumerate((np.zeros(columns), unseen)):
             extra = total * share / (1 - share)
             allowed = design.budget * (total + extra)
             within = training <= (allowed - extra + ROUNDING)[:, None]
@@ -76,6 +80,9 @@ class _Tally:
             chance = design.randomise_ties * np.maximum(allowed - above, 0.0) / tied
             sure, at_most = bad[fold, 2 * level, column], bad[fold, 2 * level + 1, column]
             caught[row] = (sure + chance * (at_most - sure)).sum(axis=0)
+            if row == 0:
+                near = above + tied <= allowed + LEEWAY * np.sqrt(self.variance * total)
+                caught[2] = (sure + np.where(near, 1, chance) * (at_most - sure)).sum(axis=0)
         defined = (total > 0).all(axis=0) & (bad_total > 0)
         return caught / np.where(defined, bad_total, np.nan), spoilt
 
@@ -100,13 +107,13 @@ class Refit:
         return _Tally(self._scores, self._design, -np.inf, np.inf)
 
     def catch_rates(self, weights: Floats, unseen: Floats) -> Floats:
-        """Return the held-out catch rate for each column of `weights` (groups by weightings).
+        """Return plain, strict and lenient held-out catch rates for each column of `weights`.
 
-        Each row of `unseen` gives a row of the result: by weighting, the share of every training
-        set that is handed to an extra good item at the top score. A weighting with no bad item,
-        or with no good item to train on, gives NaN.
+        The strict refit hands a share `unseen` of every training set to an extra good item at the
+        top score. The lenient one is given `LEEWAY` at ties. A weighting with no bad item, or with
+        no good item to train on, gives NaN.
         """
         rates, spoilt = self._near.catch_rates(weights, unseen)
         if spoilt.any():
-            rates[:, spoilt] = self._whole.catch_rates(weights[:, spoilt], unseen[:, spoilt])[0]
+            rates[:, spoilt] = self._whole.catch_rates(weights[:, spoilt], unseen[spoilt])[0]
         return rates

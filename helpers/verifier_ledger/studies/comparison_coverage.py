@@ -76,6 +76,7 @@ SCENARIOS = {
     "equal, graded": Scenario([graded(0.5), graded(0.5)]),
     "equal, graded and yes/no": Scenario([graded(0.5), yes_no(0.5, 0.05)]),
     "equal, harsh and lenient": Scenario([yes_no(0.45, 0.10), yes_no(0.45, 0.03)]),
+    "equal, one on the budget": Scenario([yes_no(0.5, 0.02), yes_no(0.5, BUDGET)]),
     "equal, six judges": Scenario([graded(0.5), yes_no(0.5, 0.08)] * 3),
     "gain of 10, rarely disagree": Scenario([yes_no(0.6, 0.01), yes_no(0.5, 0.01)], agreement=1),
     "gain of 10, groups of three": Scenario([graded(0.6), graded(0.5)], group_size=3),
