@@ -23,7 +23,7 @@ _LEAST = {
     "vote_tokens": 0,
     "choice_tokens": 1,
     "folds": 2,
-    "draws": 1,
+    "draws": 200,
 }
 _CHOICES = {
     **{name: CHOICES[name] for name in ("combine", "blanks", "ties")},
