@@ -1,6 +1,6 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv 2>/dev/null),.uv/bin/uv)
-SYNC := $(UV) sync --frozen --inexact --python $(PYTHON)
+SYNC := $(UV) sync --frozen --inexact --compile-bytecode --python $(PYTHON)
 BIN := .venv/bin
 
 .PHONY: book test test-slow dev

@@ -73,6 +73,7 @@ def run_notebook(
                 language="python",
                 progress_bar=False,
                 execution_timeout=timeout,
+                shutdown_kernel="immediate",
                 kernel_manager_class=_own_kernel(scratch),
                 resources={"metadata": {"path": str(cwd)}},
                 on_cell_execute=lambda cell, cell_index: started.append(cell),

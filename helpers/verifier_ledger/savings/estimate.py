@@ -25,7 +25,7 @@ from verifier_ledger.savings.result import Cause, Saving
 from verifier_ledger.savings.streams import plausible_streams
 
 LONGEST_DEFAULT_HORIZON = 20_000
-SSV_SETTINGS = ((0.05, 0.1), (0.02, 0.1), (0.01, 0.05))  # step and probe rate
+SSV_SETTINGS = ((0.05, 0.1), (0.01, 0.1), (0.01, 0.2))  # step and probe rate
 HINDSIGHT = "best fixed thresholds, in hindsight"
 WORTH_THE_GUARANTEE = 0.05  # SSV must skip this much more to be preferred
 USEFUL_SIGNAL = 0.15  # the least that a score must add to what a coin toss skips
