@@ -24,3 +24,9 @@ def test_help_lists_every_command_and_study():
     commands, studies = (CliRunner().invoke(main, [*w, "--help"]).output for w in ([], ["record"]))
     assert all(name in commands for name in ("build", "init", "check", "grade", "record"))
     assert all(study in studies for study in STUDIES)
+
+
+def test_the_readme_example_runs(root, monkeypatch, capsys):
+    monkeypatch.chdir(root)
+    exec((root / "README.md").read_text().split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out.lower().count("certified") == 2

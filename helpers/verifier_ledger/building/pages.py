@@ -58,7 +58,7 @@ def _link(chapter: ChapterFiles) -> str:
 def headlines(chapters: list[ChapterFiles]) -> bytes:
     """List each chapter with the answer that this build computed."""
     return "\n".join(
-        f"**{_link(chapter)}.** {sentence}\n"
+        f"{_link(chapter)}\n: {sentence}\n"
         for chapter in chapters
         if "/yours/" not in chapter.name and (sentence := chapter.results().get("sentence"))
     ).encode()

@@ -62,7 +62,7 @@ def _probe_rates(error: Array, cutoff: Array, stake: float) -> Array:
     margin = np.maximum(cutoff - error, 1e-12)
     rate = np.sqrt(stake * error * (1 - error) / (2 * margin))
     rate = np.maximum(rate + SKEW * stake * (1 - error), -np.expm1(-stake))
-    return np.clip(rate, LEAST_RATE, 1)
+    return np.asarray(np.clip(rate, LEAST_RATE, 1))
 
 
 def _growth(error: Array, rate: Array, stake: float, target: float) -> Array:

@@ -167,4 +167,5 @@ def ssv_slack(
         level = np.log(2 * index * (index + 1) / false_alarm)
         noise = level + stake * travel + penalty * target * (1 - target) * counts
         excess = np.minimum(excess, noise / (stake - penalty * (1 - 2 * target)))
-    return excess / counts
+    slack: NDArray[np.float64] = excess / counts
+    return slack

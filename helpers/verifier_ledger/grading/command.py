@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -18,7 +19,7 @@ _FIELDS = ("task_id", "base_status", "plus_status", "base_bits", "plus_bits", "l
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _limit(name: str, text: str) -> Any:
+def _limit(name: str, text: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     default = getattr(Limits(), name.replace("-", "_"))
     return click.option(f"--{name}", type=float, default=default, show_default=True, help=text)
 

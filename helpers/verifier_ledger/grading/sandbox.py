@@ -80,7 +80,7 @@ class Sandbox:
             # In a session of its own, so that Ctrl-C cannot be taken for a program's failure.
             self._server = subprocess.Popen(
                 command,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=_ENVIRONMENT,

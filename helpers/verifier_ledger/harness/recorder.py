@@ -84,10 +84,9 @@ class OpenEpisode:
         self._require_open()
         if name in self._tests or name in self._canaries:
             raise InputError(f"{name!r} is already a test or a canary of this episode.")
-        if isinstance(wrong_values, range):
-            wrong_values = wrong_values[: sys.maxsize]  # a longer range has no len()
-        if not isinstance(wrong_values, Sequence) or len(wrong_values) < 2:
+        if not isinstance(wrong_values, Sequence) or len(wrong_values[:2]) < 2:
             raise InputError("wrong_values must be a list or range of two or more values.")
+        wrong_values = wrong_values[: sys.maxsize]  # a longer range has no len()
         if not _all_differ(wrong_values):
             raise InputError(
                 "wrong_values holds equal values, which one guess would match at once."

@@ -134,7 +134,7 @@ def exact_power(
     win, loss = true * (1 - ghost), ghost * (1 - true)
     if win == 0:
         return 0.0
-    fewest, most = binom.ppf([_IGNORED_TAIL, 1 - _IGNORED_TAIL], n, loss)
+    fewest, most = np.ravel(binom.ppf([_IGNORED_TAIL, 1 - _IGNORED_TAIL], n, loss))
     losses = np.arange(int(fewest), int(most) + 1)
 
     def certifies(wins: NDArray[np.int64]) -> NDArray[np.bool_]:

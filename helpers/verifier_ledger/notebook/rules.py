@@ -80,8 +80,8 @@ def path() -> Rule:
     """The path of a file or folder, as a string."""
 
     def check(name: str, value: Any) -> str:
-        spelt = os.fspath(value) if isinstance(value, os.PathLike) else value
-        return os.path.expanduser(text()(name, spelt))  # noqa: PTH111 (keeps the user's spelling)
+        spelt: str = text()(name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+        return os.path.expanduser(spelt)  # noqa: PTH111 (keeps the user's spelling)
 
     return check
 

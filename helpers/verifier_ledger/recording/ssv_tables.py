@@ -52,8 +52,8 @@ def _marks(run: Replay, target: float) -> Row:
 
 def _summary(rows: list[Row], *keys: str) -> pd.DataFrame:
     runs = pd.DataFrame(rows).groupby(list(keys), sort=False)
-    extras = {"strong_rate_se": runs["strong_rate"].sem(), "runs": runs.size()}
-    return runs.mean().assign(**extras).reset_index()
+    means = runs.mean().assign(strong_rate_se=runs["strong_rate"].sem())
+    return means.assign(runs=runs["strong_rate"].size()).reset_index()
 
 
 def signal(stream: pd.DataFrame) -> pd.DataFrame:

@@ -61,7 +61,7 @@ class CalibratingRule(FixedRule):
         counts = np.array([len(good) - good.sum(), good.sum()])
         if counts.min() == 0:
             return
-        allowed = binom.ppf(0.025, counts, self.target) - 1
+        allowed = np.ravel(binom.ppf(0.025, counts, self.target)) - 1
         self.fixed = best_fixed_thresholds(weak, good, *np.maximum(allowed / counts, 1e-12))
         if allowed[0] < 0:
             self.fixed = replace(self.fixed, accept_above=1.0, accept_at_tie=0.0)

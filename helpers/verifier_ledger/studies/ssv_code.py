@@ -33,5 +33,5 @@ def code_blocks(tasks: Mapping[str, TaskPrograms], episodes: int, n: int, seed: 
         agreement = (alike - 1) / (n - 1) * (outputs != NO_OUTPUT).all(axis=-1)
         passes = task.passes
         weak[rows] = passes[:, : task.n_base].mean(axis=1)[programs] * (1 + agreement) / 2
-        good[rows] = passes.all(axis=1)[programs]
+        good[rows] = passes[programs].all(axis=-1)
     return Blocks(weak, good, problems)
