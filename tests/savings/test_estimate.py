@@ -61,3 +61,9 @@ def test_one_class_and_unmapped_scores_get_clear_messages():
         vl.estimate_saving([0.2, 0.9, 0.4], [1, 1, 1], 0.05, 0.05)
     with pytest.raises(vl.InputError, match="Map scores"):
         vl.estimate_saving([2, 9, 4], [0, 1, 1], 0.05, 0.05)
+
+
+def test_longer_streams_keep_the_sampling_error_of_the_log():
+    log = weighted_log(*stream(100, 0.4), None, False, None)
+    streams = islice(plausible_streams(log, 10_000, np.random.default_rng(0)), 200)
+    assert np.std([good.mean() for _, good in streams]) == pytest.approx(0.05, rel=0.2)

@@ -103,3 +103,10 @@ def test_a_log_stripped_of_its_unlabelled_rows_is_refused():
     weak = np.linspace(0, 1, 200)
     with pytest.raises(vl.InputError, match="Keep the unlabelled rows"):
         vl.estimate_pass_rate(weak, weak > 0.5, label_probability=np.full(200, 0.1))
+
+
+def test_labels_lost_only_on_bad_rows_widen_the_interval_to_the_truth():
+    strong = np.tile([1.0, 0.0], 10_000)
+    strong[1:2000:2] = np.nan
+    rate = vl.estimate_pass_rate(np.full(20_000, 0.5), strong, label_probability=np.ones(20_000))
+    assert covers(rate, 0.5) and "1,000 lost labels" in rate.sentence

@@ -123,6 +123,7 @@ def certify(
         The most transcripts of feedback that one episode can show.
     nats : float, optional
         A bound on the mean information in an episode's feedback. Give this, `alphabet` or both.
+        With `groups`, this mean and that of `decoy_tv` must weight groups equally, not episodes.
     groups : array_like, optional
         One label per episode. Episodes that share a draw of the specification or of the decoy
         belong to one group. Groups are weighted equally, and their sizes must not depend on the

@@ -42,7 +42,8 @@ def require_fresh_suites(episodes: Sequence[Episode]) -> None:
             f"(task {episodes[at - 1].task_id!r}); fresh draws would be refused less than once in "
             f"{1 / FALSE_REFUSAL:,.0f} logs. An audit of this log could accuse an honest policy. "
             "Draw a new suite from the whole pool for every episode, and log each episode once, "
-            "with its suite in the order drawn."
+            "with its suite in the order drawn. If episodes ran side by side and finished in an "
+            "order that depends on their results, put them in the order that they started."
         )
 
 

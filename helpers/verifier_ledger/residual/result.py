@@ -120,7 +120,7 @@ class ResidualAudit(Result):
                 f"knew more of {known} than it was told; over the whole log, {figures}."
             )
         if not (self.informative_episodes or self.canaries):
-            figures = "none could have shown a leak, since the feedback fixed every suite score"
+            figures = "none could have shown a leak, since no suite score was left to chance"
         *first, last = self.blind_spots
         return (
             f"The audit is inconclusive after {total}, {level}: {figures}; "

@@ -16,13 +16,17 @@ MISFIT_SHARE = 0.02  # and the share of rows, since logged probabilities are oft
 
 @dataclass(frozen=True)
 class WeightedLog:
-    """An unlabelled row has weight 0. `largest_weight` covers unlabelled rows too."""
+    """An unlabelled row has weight 0. `largest_weight` covers unlabelled rows too.
+
+    `lost` counts the rows that were sure to be labelled and are not, as when a check timed out.
+    """
 
     weak: Floats
     good: NDArray[np.bool_]
     weight: Floats
     group: NDArray[np.intp]
     largest_weight: float
+    lost: int
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
@@ -64,7 +68,7 @@ def _probabilities(given: ArrayLike | None, labelled: NDArray[np.bool_], uniform
 def _refuse_misfit(log: WeightedLog) -> None:
     spread = np.bincount(log.group, log.weight - log.weight.mean())
     error = np.sqrt(spread @ spread + log.largest_weight**2)
-    if abs(log.weight.sum() - log.weak.size) > max(
+    if abs(log.weight.sum() + log.lost - log.weak.size) > max(
         MISFIT_ERRORS * error, MISFIT_SHARE * log.weak.size
     ):
         raise InputError(
@@ -93,6 +97,7 @@ def weighted_log(
     if np.unique(group[labelled]).size < 2:
         raise InputError("All labels belong to one problem. An interval needs at least two.")
     weight = np.where(labelled, 1 / chance, 0.0)
-    log = WeightedLog(scores, good, weight, group, float(1 / np.nanmin(chance)))
+    lost = int(((chance == 1) & ~labelled).sum())
+    log = WeightedLog(scores, good, weight, group, float(1 / np.nanmin(chance)), lost)
     _refuse_misfit(log)
     return log

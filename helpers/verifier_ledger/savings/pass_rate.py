@@ -24,6 +24,8 @@ class PassRate(Result):
         The unweighted pass rate of the labelled rows, which uneven labelling biases.
     rows, labels : int
         The rows in the log, and those with a strong label.
+    lost : int
+        Rows with no label though their chance of one was 1. The interval allows them any labels.
     """
 
     estimate: float
@@ -31,14 +33,16 @@ class PassRate(Result):
     labelled_only: float
     rows: int
     labels: int
+    lost: int
 
     @property
     def sentence(self) -> str:
         """The result in words that a reader can quote."""
         low, high = self.interval
+        lost = f", allowing for {self.lost:,} lost labels" if self.lost else ""
         return (
             f"The true pass rate is {self.estimate:.1%} (95% interval {low:.1%} to {high:.1%}), "
-            f"from {self.labels:,} strong labels on {self.rows:,} rows."
+            f"from {self.labels:,} strong labels on {self.rows:,} rows{lost}."
         )
 
 
@@ -62,12 +66,15 @@ def pass_rate_of(log: WeightedLog) -> PassRate:
     heaviest = max(log.largest_weight / log.weight.sum(), np.bincount(log.group, share).max())
     variance = error @ error * labelled_groups / (labelled_groups - 1) + (2 * heaviest) ** 2
     margin = float(quantile * np.sqrt(variance))
+    lost = log.lost / log.weak.size  # these rows may be all bad, or all good
+    low, high = (1 - lost) * (estimate - margin), (1 - lost) * (estimate + margin) + lost
     return PassRate(
         estimate=estimate,
-        interval=(max(estimate - margin, 0.0), min(estimate + margin, 1.0)),
+        interval=(max(low, 0.0), min(high, 1.0)),
         labelled_only=float(log.good[log.labelled].mean()),
         rows=log.weak.size,
         labels=int(log.labelled.sum()),
+        lost=log.lost,
     )
 
 

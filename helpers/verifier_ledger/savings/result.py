@@ -63,8 +63,10 @@ class Saving(Result):
         )
         loss = ", so it does not pay" if self.money_saved < 0 else ""
         cause = f"; the result is held back by {self.held_back_by}" if self.held_back_by else ""
+        over = self.options["runs_over"][self.dispatcher]
+        risk = f"; {over:.0%} of its runs end over a target" if over else ""
         return (
             f"Over {self.horizon:,} candidates like these, {self.dispatcher} would skip "
             f"{self.saving:.1%} of the strong checks (95% interval {low:.1%} to {high:.1%}), a "
-            f"net saving of {money} ({least} to {most}) per 1,000 candidates{loss}{cause}."
+            f"net saving of {money} ({least} to {most}) per 1,000 candidates{loss}{risk}{cause}."
         )

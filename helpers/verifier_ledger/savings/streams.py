@@ -56,7 +56,10 @@ def plausible_streams(
     groups = int(log.group.max()) + 1
     drawn = max(round(groups * length / log.weak.size), 1)
     while True:
-        copies = np.bincount(random.integers(groups, size=drawn), minlength=groups)
+        picked = random.integers(groups, size=min(drawn, groups))
+        if drawn > groups:  # a longer stream must not average away the log's own sampling error
+            picked = random.choice(picked, drawn)
+        copies = np.bincount(picked, minlength=groups)
         rows = np.repeat(np.arange(log.weak.size), copies[log.group])
         guessed = random.random(rows.size) < random.beta(good + 0.5, bad + 0.5)[band[rows]]
         yield log.weak[rows], np.where(log.labelled[rows], log.good[rows], guessed)
