@@ -69,13 +69,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sources", type=Path, default=Path("../shared/data"))
     parser.add_argument("--rate-trials", type=int, default=2000)
-    parser.add_argument("--saving-trials", type=int, default=40)
+    parser.add_argument("--saving-trials", type=int, default=30)
+    parser.add_argument("--streams", nargs="+", choices=STREAMS, default=STREAMS)
     options = parser.parse_args()
     print(
         "| Stream | Bias, labelled rows alone | Bias of the pass rate | Covered | Width "
         "| Bias of the saving | Covered | Width |\n" + "|---" * 8 + "|"
     )
-    for name in STREAMS:
+    for name in options.streams:
         stream = pd.read_csv(options.sources / "weak-strong" / f"{name}.csv.gz")
         stream = stream.sort_values("problem_id", kind="stable")
         row = study(stream, options.rate_trials, options.saving_trials)

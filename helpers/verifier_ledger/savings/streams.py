@@ -4,40 +4,35 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, ndtri
 
 from verifier_ledger.savings.log import Floats, WeightedLog
 
-MOST_BANDS = 20
+BANDS = 400  # narrow enough to lose nothing, and few enough to refit in a moment
+KNOTS = np.array([-1.2, -0.4, 0.4, 1.2])
+PRIOR_SPREAD = np.array([5.0, 5.0, 1.0, 1.0, 1.0, 1.0])  # level, slope, and a bend at each knot
 
 
-def _bands(log: WeightedLog, donor: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Cut the scores into bands that share the donors evenly. Equal scores stay together."""
-    scores = log.weak[donor]
-    if scores.size == 0:
-        return np.zeros(log.weak.size, dtype=np.intp)
-    count = int(np.clip(np.sqrt(scores.size) / 2, 1, MOST_BANDS))
-    values = np.unique(scores)
-    # A value that is tied enough to fill a band gets one to itself.
-    marks = np.searchsorted(values, np.quantile(scores, np.arange(count) / count, method="lower"))
-    marks, repeats = np.unique(marks, return_counts=True)
-    starts = np.union1d(marks, marks[repeats > 1] + 1)
-    starts = starts[(starts > 0) & (starts < values.size)]
-    return np.searchsorted((values[starts - 1] + values[starts]) / 2, log.weak)
+def _bands_and_basis(weak: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """Place rows by rank, ties together, and describe each place by a broken line's terms."""
+    _, value, counts = np.unique(weak, return_inverse=True, return_counts=True)
+    band = (BANDS * (counts.cumsum() - counts / 2) / weak.size).astype(np.intp)[value]
+    z = ndtri((np.arange(BANDS) + 0.5) / BANDS)[:, None]
+    outward = np.maximum(np.sign(KNOTS) * (z - KNOTS), 0)
+    return band, np.hstack([np.ones_like(z), z, outward])
 
 
-def _band_counts(
-    log: WeightedLog, donor: NDArray[np.bool_], band: NDArray[np.intp]
-) -> tuple[Floats, Floats]:
-    """Return the effective numbers of good and of bad labels behind each band's unlabelled rows."""
-    bands = int(band.max()) + 1
-    band, stands_for = band[donor], log.weight[donor] - 1
-    # Rows of one problem count as one label, as if they always agreed.
-    cells, cell = np.unique(log.group[donor] * bands + band, return_inverse=True)
-    squares = np.bincount(cells % bands, np.bincount(cell, stands_for) ** 2, bands)
-    total = np.bincount(band, stands_for, bands)
-    good = np.bincount(band, stands_for * log.good[donor], bands)
-    scale = total / np.where(squares > 0, squares, 1)
-    return good * scale, (total - good) * scale
+def _draw_curve(basis: Floats, good: Floats, total: Floats, random: np.random.Generator) -> Floats:
+    """Fit each band's pass rate. The prior's centre is random, so what no label shows varies."""
+    centre = random.normal(0, PRIOR_SPREAD)
+
+    def loss(terms: Floats) -> tuple[float, Floats]:
+        odds, pull = basis @ terms, (terms - centre) / PRIOR_SPREAD**2
+        value = total @ np.logaddexp(0, odds) - good @ odds + pull @ (terms - centre) / 2
+        return float(value), basis.T @ (total * expit(odds) - good) + pull
+
+    return np.asarray(expit(basis @ minimize(loss, np.zeros_like(centre), jac=True).x))
 
 
 def plausible_streams(
@@ -46,20 +41,22 @@ def plausible_streams(
     """Yield streams of about `length` scores and labels, without end.
 
     Each resamples the log's problems and keeps their order, so that drift stays in it. Known
-    labels stand. A blank one is drawn at its band's pass rate, which is itself drawn anew for each
-    stream, so that the streams differ by as much as the labels leave open.
+    labels stand. A blank one is drawn from a curve of pass rate against score, refitted for each
+    stream with random weights, so that the streams differ by as much as the labels leave open.
     """
-    # A row that was sure to be labelled says nothing about the rows that were not.
-    donor = log.weight > 1
-    band = _bands(log, donor)
-    good, bad = _band_counts(log, donor, band)
+    band, basis = _bands_and_basis(log.weak)
+    # A labelled row stands for weight - 1 blank ones, and counts as at most one label.
+    stands_for = np.maximum(log.weight - 1, 0)
+    evidence = stands_for / max(stands_for.max(), 1e-12)
     groups = int(log.group.max()) + 1
     drawn = max(round(groups * length / log.weak.size), 1)
     while True:
+        weight = evidence * random.exponential(size=groups)[log.group]
+        good, total = (np.bincount(band, part, BANDS) for part in (weight * log.good, weight))
+        curve = _draw_curve(basis, good.astype(float), total.astype(float), random)
         picked = random.integers(groups, size=min(drawn, groups))
         if drawn > groups:  # a longer stream must not average away the log's own sampling error
             picked = random.choice(picked, drawn)
-        copies = np.bincount(picked, minlength=groups)
-        rows = np.repeat(np.arange(log.weak.size), copies[log.group])
-        guessed = random.random(rows.size) < random.beta(good + 0.5, bad + 0.5)[band[rows]]
+        rows = np.repeat(np.arange(log.weak.size), np.bincount(picked, minlength=groups)[log.group])
+        guessed = random.random(rows.size) < curve[band[rows]]
         yield log.weak[rows], np.where(log.labelled[rows], log.good[rows], guessed)
