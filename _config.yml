@@ -29,6 +29,7 @@ sphinx:
     autodoc_member_order: bysource
     autodoc_typehints: none
     default_role: code
+    html_context: {default_mode: auto}
     html_css_files: [ledger.css]
     html_favicon: book/_static/icon.svg
     html_static_path: [book/_static]
