@@ -125,7 +125,8 @@ def workloads(sources):
         timed_out = (task.outcomes == TIMEOUT).any(axis=1)[task.sample_program]
         subset += samples
         quick += [sample for sample, slow in zip(samples, timed_out, strict=True) if not slow]
-    yield "StarCoder2, all tasks", public.read_samples(public.STARCODER, sources), False
+    for greedy in (*public.REFLECTION_CODERS, public.STARCODER):
+        yield greedy.model, public.read_samples(greedy, sources), False
     for details in (False, True):
         yield f"Qwen, every {STRIDE}th task", subset, details
         yield "The same without programs that time out", quick, details

@@ -8,9 +8,9 @@ import pytest
 
 from verifier_ledger.errors import InputError
 from verifier_ledger.grading import Grader, Limits, bubblewrap_works, read_tasks
-from verifier_ledger.grading.duplicates import first_twins
 from verifier_ledger.grading.inside.outputs import digest
 from verifier_ledger.grading.inside.twins import fingerprint
+from verifier_ledger.grading.inspection import first_twins
 from verifier_ledger.grading.references import references_folder
 from verifier_ledger.grading.sandbox import Sandbox
 

@@ -30,6 +30,8 @@ def _run_batch(function: Callable[..., T], calls: Calls, isolated: bool, version
 class ClusterWorkers:
     """Tasks and programs travel with each batch, so the workers need no shared disk."""
 
+    offer = None
+
     def __init__(self, address: str, isolated: bool) -> None:
         try:
             import distributed

@@ -13,7 +13,7 @@ from verifier_ledger import checks
 from verifier_ledger.errors import InputError
 from verifier_ledger.grading import references
 from verifier_ledger.grading.cluster import ClusterWorkers
-from verifier_ledger.grading.duplicates import first_twins
+from verifier_ledger.grading.inspection import first_twins
 from verifier_ledger.grading.journal import Journal, journal_key
 from verifier_ledger.grading.judging import Mode, grade_program
 from verifier_ledger.grading.sandbox import refuse_if_visible
@@ -158,7 +158,8 @@ class Grader:
         # Slow tasks go first, so that no worker is left with one at the end.
         cost = {task_id: sum(known.seconds) for task_id, known in self._references.items()}
         waiting = sorted((s for s in weights if s not in verdicts), key=lambda s: -cost[s[0]])
-        calls = [(self._tasks[t], self._references[t], mode, program) for t, program in waiting]
+        offer = self._workers.offer
+        calls = [(offer, self._tasks[t], self._references[t], mode, text) for t, text in waiting]
         with tqdm(
             desc="Grading",
             total=weights.total(),

@@ -1,15 +1,18 @@
 """Grading one program: running its suites, and judging each output outside its process."""
 
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 
+from verifier_ledger.grading.execution import Execution
 from verifier_ledger.grading.inside.protocol import Job
 from verifier_ledger.grading.oracles import all_close, is_root, oracle_of
-from verifier_ledger.grading.process import RETURNED, TIMED_OUT, JobProcess, Report
+from verifier_ledger.grading.process import RETURNED, TIMED_OUT, Report
 from verifier_ledger.grading.references import Reference
 from verifier_ledger.grading.sandbox import Sandbox
 from verifier_ledger.grading.tasks import Task
 from verifier_ledger.grading.verdicts import FAIL, NOT_RUN, PASS, TIMEOUT, Limits, Verdict
+from verifier_ledger.grading.workers import Offer
 
 # Loading gets this many tests' time, since importing a large library takes seconds.
 _LOAD_FACTOR = 10
@@ -26,38 +29,44 @@ class Mode:
 
 
 def grade_program(
-    sandbox: Sandbox, task: Task, reference: Reference, mode: Mode, program: str
+    sandbox: Sandbox,
+    offer: Offer | None,
+    task: Task,
+    reference: Reference,
+    mode: Mode,
+    program: str,
 ) -> Verdict:
     """Run `program` on both suites of `task`."""
-    return _Grading(sandbox, task, reference, mode, program).run()
+    job = Job(
+        program=program,
+        entry_point=task.entry_point,
+        view=oracle_of(task).view,
+        numbers=oracle_of(task).is_root or any(reference.tolerances),
+        previews=mode.previews,
+        memory_bytes=int(mode.limits.memory_gib * 2**30),
+        load_seconds=_LOAD_FACTOR * mode.limits.test_seconds,
+        suites=[],
+    )
+    tests = [
+        (arguments, max(mode.limits.test_seconds, mode.limits.reference_factor * seconds))
+        for arguments, seconds in zip(task.inputs, reference.seconds, strict=True)
+    ]
+    with closing(Execution(sandbox, offer, job, tests, mode.limits)) as execution:
+        return _Grading(execution, task, reference, mode).run()
 
 
 class _Grading:
-    """One program's way through its tests, in as many processes as it uses up."""
+    """One program's way through its suites."""
 
-    def __init__(
-        self, sandbox: Sandbox, task: Task, reference: Reference, mode: Mode, program: str
-    ) -> None:
-        self.sandbox, self.task, self.reference = sandbox, task, reference
-        self.mode, self.program = mode, program
+    def __init__(self, execution: Execution, task: Task, reference: Reference, mode: Mode) -> None:
+        self.execution, self.task, self.reference, self.mode = execution, task, reference, mode
         self.oracle = oracle_of(task)
-        limits = mode.limits
-        self.load_seconds = _LOAD_FACTOR * limits.test_seconds
-        self.test_seconds = [
-            max(limits.test_seconds, limits.reference_factor * seconds)
-            for seconds in reference.seconds
-        ]
         self.bits = [NOT_RUN] * task.n_tests
         self.reports = [Report("not run")] * task.n_tests
         self.failed_load: Report | None = None
-        self.process: JobProcess | None = None
 
     def run(self) -> Verdict:
-        try:
-            base_status, plus_status = [self._run_suite(suite) for suite in self.task.suites]
-        finally:
-            if self.process is not None:
-                self.process.stop()
+        base_status, plus_status = [self._run_suite(suite) for suite in self.task.suites]
         bits, n_base = "".join(self.bits), self.task.n_base
         return Verdict(
             task_id=self.task.task_id,
@@ -74,55 +83,26 @@ class _Grading:
         """Run a suite as far as the mode and the limits allow, and return its status."""
         limits = self.mode.limits
         status, seconds_left, timeouts = None, limits.suite_seconds, 0
-        for test in suite:
-            loading = self._load(test, suite, seconds_left)
-            if self.failed_load is not None or self.process is None:
+        for test in () if self.failed_load else suite:
+            load, report = self.execution.run(test, suite, seconds_left)
+            if load.kind != RETURNED:
+                self.failed_load = load
                 break
-            report = self.process.next_report(min(self.test_seconds[test], seconds_left))
             self.reports[test] = report
             self.bits[test] = bit = self._judge(test, report)
             status = status or _STATUS.get(bit)
-            seconds_left -= loading + report.seconds
+            seconds_left -= load.seconds + report.seconds
             timeouts += bit == TIMEOUT
             if seconds_left <= 0 and test != suite[-1]:
                 status = status or "timeout"
             if status and (
                 self.mode.first_failure or seconds_left <= 0 or timeouts == limits.max_timeouts
             ):
-                self.process.stop()
+                self.execution.abandon_suite()
                 break
         if self.failed_load is not None:
             return status or ("timeout" if self.failed_load.kind == TIMED_OUT else "fail")
         return status or "pass"
-
-    def _load(self, test: int, suite: range, seconds_left: float) -> float:
-        """Load the program if `test` starts a suite or needs a new process. Return the time."""
-        if self.failed_load is not None:
-            return 0.0
-        if self.process is None or not self.process.running:
-            self.process = JobProcess(self.sandbox, self._job(test, suite, seconds_left))
-        elif test != suite.start:
-            return 0.0
-        report = self.process.next_report(self.load_seconds)
-        if report.kind != RETURNED:
-            self.failed_load = report
-        return report.seconds
-
-    def _job(self, test: int, suite: range, seconds_left: float) -> Job:
-        tests = list(zip(self.task.inputs, self.test_seconds, strict=True))
-        suites = [(seconds_left, tests[test : suite.stop])]
-        if later := tests[suite.stop :]:
-            suites.append((self.mode.limits.suite_seconds, later))
-        return Job(
-            program=self.program,
-            entry_point=self.task.entry_point,
-            view=self.oracle.view,
-            numbers=self.oracle.is_root or any(self.reference.tolerances),
-            previews=self.mode.previews,
-            memory_bytes=int(self.mode.limits.memory_gib * 2**30),
-            load_seconds=self.load_seconds,
-            suites=suites,
-        )
 
     def _judge(self, test: int, report: Report) -> str:
         if report.kind == TIMED_OUT:

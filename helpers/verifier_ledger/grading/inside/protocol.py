@@ -17,6 +17,9 @@ RETURNED, RAISED = 1, 2
 MAX_NUMBER_BYTES = 1 << 22
 PREVIEW_LENGTH = 200
 
+# A test's marshalled arguments, and its CPU seconds.
+Test = tuple[bytes, float]
+
 
 class Job(NamedTuple):
     """One program and the tests to run it on. Expected outputs are never part of it."""
@@ -28,5 +31,5 @@ class Job(NamedTuple):
     previews: bool
     memory_bytes: int
     load_seconds: float
-    # For each suite: its CPU seconds in all, then each test's marshalled arguments and seconds.
-    suites: list[tuple[float, list[tuple[bytes, float]]]]
+    # For each suite: its CPU seconds in all, then its tests.
+    suites: list[tuple[float, list[Test]]]
