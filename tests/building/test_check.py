@@ -50,3 +50,10 @@ def test_bad_input_exits_2_plainly_and_leaves_no_old_verdict(tmp_path, rows, opt
     result = check(tmp_path, rows, *options)
     assert result.exit_code == 2 and message in result.stderr and "Traceback" not in result.output
     assert not (tmp_path / "out" / "results.json").exists()
+
+
+def test_the_data_is_never_overwritten(tmp_path):
+    (tmp_path / "results.json").write_text(rows := '[{"a": 1, "b": 0}]')
+    result = CliRunner().invoke(main, ["check", "paired", "results.json", "--out", "."])
+    assert result.exit_code == 2 and "overwrite" in result.stderr
+    assert (tmp_path / "results.json").read_text() == rows

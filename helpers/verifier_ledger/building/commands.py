@@ -109,12 +109,12 @@ def check(
     Exits 0 when nothing is certified, 1 on a certificate of leakage, 2 on bad input, and 3 if the
     notebook fails for another reason.
     """
-    from verifier_ledger.building.execution import run_notebook
-    from verifier_ledger.building.report import report_html
-
     out = out or Path("outputs") / kind
-    for earlier in ("report.html", RESULTS):
-        (out / earlier).unlink(missing_ok=True)
+    earlier = [out / "report.html", out / RESULTS]
+    if any(path.exists() and path.samefile(data) for path in earlier):
+        raise InputError(f"The report would overwrite {data}. Choose another --out.")
+    for path in earlier:
+        path.unlink(missing_ok=True)
     settings = {"data": str(data), "output_dir": str(out)}
     for name, value in parameters:
         if name in settings:
@@ -122,6 +122,9 @@ def check(
         settings[name] = value
     source = current_book() / "notebooks" / "yours" / f"{kind}.ipynb"
     try:
+        from verifier_ledger.building.execution import run_notebook
+        from verifier_ledger.building.report import report_html
+
         notebook = run_notebook(source, settings, cwd=Path.cwd(), timeout=timeout)
         write_atomically(out / "report.html", report_html(notebook))
         results = json.loads((out / RESULTS).read_bytes())
