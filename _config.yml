@@ -38,7 +38,7 @@ sphinx:
       navbar_persistent: []
     myst_dmath_allow_digits: false  # so that "$5 and $6" is not maths
     myst_heading_anchors: 3
-    napoleon_use_ivar: true
+    napoleon_custom_sections: [[Attributes, params_style]]  # keeps "a, b" as two names
     nb_code_prompt_show: Show code
     nb_code_prompt_hide: Hide code
     nb_render_markdown_format: myst
