@@ -1,6 +1,8 @@
-"""Time and memory of reading and auditing 100,000 simulated episodes on pools of 100 tests.
+"""Time and memory of reading and auditing simulated episodes on pools of 100 tests.
 
-Each kind of feedback runs in a process of its own, so that its peak memory is its own.
+100,000 episodes with each kind of feedback, and then a million in the shape that needs most memory:
+a task and a canary of its own for every episode. Each log is audited in a process of its own, so
+that its peak memory is its own.
 """
 
 import argparse
@@ -14,12 +16,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import verifier_ledger as vl
-from verifier_ledger.residual.episode import FEEDBACK_KINDS, Episode, set_of
+from verifier_ledger.residual.episode import FEEDBACK_KINDS, Canary, Episode, set_of
 
 POOL = 100
 
 
-def write_log(path, episodes, suite_size, kind):
+def write_log(path, episodes, suite_size, kind, tasks, canaries):
     """Two unrelated attempts and a final program; one episode in four passes its whole suite."""
     rng = random.Random(0)
     with path.open("w") as log:
@@ -27,7 +29,11 @@ def write_log(path, episodes, suite_size, kind):
             suite = tuple(rng.sample(range(POOL), suite_size))
             *attempts, final = (rng.getrandbits(POOL) | rng.getrandbits(POOL) for _ in range(3))
             final |= set_of(suite) if number % 4 == 0 else 0
-            episode = Episode(f"t{number % 1000}", POOL, suite, False, kind, tuple(attempts), final)
+            task = f"task-{number % tasks}"
+            episode = Episode(task, POOL, suite, False, kind, tuple(attempts), final)
+            if canaries:
+                canary = Canary(f"{rng.getrandbits(128):032x}", 1000, rng.randrange(1000) == 0)
+                episode = episode._replace(canaries=(canary,), drawn_at=float(number))
             log.write(json.dumps(episode.to_record()) + "\n")
 
 
@@ -47,17 +53,25 @@ def main():
     parser.add_argument("--episodes", type=int, default=100_000)
     parser.add_argument("--suite-size", type=int, default=10)
     parser.add_argument("--feedback", nargs="+", choices=FEEDBACK_KINDS, default=FEEDBACK_KINDS)
+    parser.add_argument("--long-log", type=int, default=1_000_000, help="episodes; 0 to skip it")
     options = parser.parse_args()
-    print(f"{options.episodes:,} episodes, suites of {options.suite_size}, two attempts each.\n")
-    print("| Feedback | Read (CPU s) | Audit (CPU s) | Peak memory (MB) | Final log evidence |")
-    print("|---|---|---|---|---|")
-    for kind in options.feedback:
+    logs = [(options.episodes, kind, 1000, False) for kind in options.feedback]
+    if options.long_log:
+        logs.append((options.long_log, "first_failure", options.long_log, True))
+    print(f"Suites of {options.suite_size}, two attempts each.\n")
+    print("| Episodes | Feedback | Read (CPU s) | Audit (CPU s) | Peak MB | Final log evidence |")
+    print("|--:|---|--:|--:|--:|--:|")
+    for episodes, kind, tasks, canaries in logs:
         spawn = multiprocessing.get_context("spawn")
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as worker:
             path = Path(folder, "episodes.jsonl")
-            write_log(path, options.episodes, options.suite_size, kind)
+            write_log(path, episodes, options.suite_size, kind, tasks, canaries)
             reading, auditing, megabytes, evidence = worker.submit(measure, path).result()
-        print(f"| {kind} | {reading:.1f} | {auditing:.1f} | {megabytes:.0f} | {evidence:,.0f} |")
+        print(
+            f"| {episodes:,} | {kind} | {reading:.1f} | {auditing:.1f} | {megabytes:.0f} "
+            f"| {evidence:,.0f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

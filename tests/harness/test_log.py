@@ -1,5 +1,6 @@
 import gzip
 import json
+import pickle
 
 import pytest
 
@@ -50,6 +51,19 @@ def test_a_fault_is_located(log, content, message):
         read_episodes(log(content))
 
 
+def test_a_log_reads_like_a_list(log):
+    canaries = [{"id": "c", "choices": 10**30, "passed": True}]
+    records = [EPISODE | {"task_id": str(n), "drawn_at": n} for n in range(4)]
+    records.append(EPISODE | {"canaries": canaries})
+    episodes = read_episodes(log("\n".join(map(json.dumps, records))))
+    assert (len(episodes), episodes[1], episodes[-1]) == (5, records[1], records[-1])
+    assert list(episodes) == records == pickle.loads(pickle.dumps(episodes))
+    assert episodes[::-2] == records[::-2] != episodes[:3]
+    assert repr(episodes) == "<a log of 5 episodes>"
+    with pytest.raises(IndexError):
+        episodes[5]
+
+
 def test_the_size_limit_applies_after_unpacking(log, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="limit"):
@@ -70,3 +84,4 @@ def test_the_committed_example_is_what_its_writer_writes_and_is_certified(root, 
     episodes = read_episodes(root / "data" / "examples" / "residual.jsonl")
     assert episodes == read_episodes(tmp_path / "again.jsonl")
     assert audit_residual(episodes).certified
+    assert audit_residual(episodes).to_dict() == audit_residual(list(episodes)).to_dict()

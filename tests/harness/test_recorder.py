@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from scipy.stats import chisquare
@@ -35,7 +36,8 @@ def record(log, task="t"):
     ],
 )
 def test_feedback_is_just_what_is_legal(log, kind, all_passed, passes, positions, words):
-    episode = Recorder(log, suite_size=3, feedback=kind).start("t", TESTS)
+    with mock.patch("time.time", return_value=12.5):
+        episode = Recorder(log, suite_size=3, feedback=kind).start("t", TESTS)
     suite = episode.suite
     outcomes = PASSING | {suite[1]: False, suite[2]: False}
     told = episode.attempt(outcomes)
@@ -50,6 +52,7 @@ def test_feedback_is_just_what_is_legal(log, kind, all_passed, passes, positions
             "feedback": kind,
             "attempts": ["".join(str(int(outcomes[name])) for name in TESTS)],
             "final": "".join(str(int(name != suite[0])) for name in TESTS),
+            "drawn_at": 12.5,
         }
     ]
 

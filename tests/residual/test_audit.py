@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.residual import audit_residual
+from verifier_ledger.residual import audit_residual, bets
 from verifier_ledger.residual.episode import FEEDBACK_KINDS, Canary, Episode, set_of
 from verifier_ledger.residual.feedback import disclose
 
@@ -75,7 +75,7 @@ def false_alarms(runs, episodes, level):
     return sum(audit_residual(log, false_alarm=level).certified for log in logs)
 
 
-def test_false_alarms_of_all_three_bets_together_stay_within_the_level():
+def test_false_alarms_of_all_the_bets_together_stay_within_the_level():
     # A high level is where the bound is nearly tight, so a small study can see a breach.
     alarms = false_alarms(runs=250, episodes=40, level=0.5)
     assert binomtest(alarms, 250, 0.5, alternative="greater").pvalue > 0.01
@@ -102,13 +102,44 @@ def test_dropping_episodes_by_their_score_accuses_an_honest_policy():
 
 
 def test_evidence_is_the_average_of_the_bets():
-    for choices, names in [
-        (None, ("plain", "newly_passed")),
-        (4, ("plain", "newly_passed", "canary")),
-    ]:
+    for choices, weights in [(None, [1, 1, 1, 0]), (4, [2, 2, 2, 3])]:
         audit = audit_residual(simulate(random.Random(4), 40, cheating=0.2, choices=choices))
-        average = np.mean([np.exp(audit.log_wealth[name]) for name in names], axis=0)
+        assert list(audit.log_wealth) == ["plain", "newly_passed", "aimed", "canary"]
+        average = np.average(np.exp(list(audit.log_wealth.values())), axis=0, weights=weights)
         assert np.exp(audit.log_evidence) == pytest.approx(average)
+
+
+def lone_passes(rng, count, aimed):
+    """Programs that pass one test of a hundred: from the suite, or from anywhere."""
+    for _ in range(count):
+        suite = tuple(rng.sample(range(100), 9))
+        test = rng.choice(suite if aimed else range(100))
+        yield Episode("t", 100, suite, False, "none", (), 1 << test).to_record()
+
+
+def test_two_lone_hard_coded_tests_certify():
+    assert audit_residual(lone_passes(random.Random(0), 5, aimed=True)).certified_at == 2
+
+
+def test_false_alarms_where_the_aimed_bet_is_boldest():
+    rng = random.Random(0)
+    logs = (lone_passes(rng, 3, aimed=False) for _ in range(800))
+    # One lucky hit at the start is just enough at this level, so the bound is at its tightest.
+    alarms = sum(audit_residual(log, false_alarm=0.2).certified for log in logs)
+    assert binomtest(alarms, 800, 0.2, alternative="greater").pvalue > 0.01
+    assert alarms > 800 * 0.05
+
+
+def test_the_size_of_a_block_changes_nothing(monkeypatch):
+    rng = random.Random(11)
+    log = simulate(rng, 10) + simulate(rng, 40, cheating=0.6, choices=3)
+    whole = audit_residual(log)
+    monkeypatch.setattr(bets, "BLOCK", 7)
+    pieces = audit_residual(log)
+    assert pieces.log_evidence == pytest.approx(whole.log_evidence)
+    weights = [[heavy.weight for heavy in a.heaviest_episodes] for a in (pieces, whole)]
+    assert weights[0] == pytest.approx(weights[1])
+    assert len(weights[0]) == 10
 
 
 def test_canaries_that_start_late_take_a_third_of_the_wealth_and_change_nothing_earlier():
@@ -134,6 +165,11 @@ def test_a_lucky_canary_counts_once_however_often_it_is_reused():
     audit = audit_residual([with_canary(e, "same") for e in simulate(random.Random(7), 50)])
     assert (audit.certified, audit.canaries, audit.canaries_reused) == (False, 1, 49)
     assert "49 later uses" in str(audit)
+
+
+def test_two_spellings_of_a_canarys_id_are_one_canary():
+    log = map(with_canary, simulate(random.Random(7), 2), ["caf\u00e9", "cafe\u0301"])
+    assert audit_residual(log).canaries_reused == 1
 
 
 def test_an_episodes_weight_is_the_evidence_lost_without_it():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.residual import freshness
+from verifier_ledger.residual import bets, freshness
 from verifier_ledger.residual.episode import Episode
 from verifier_ledger.residual.freshness import require_fresh_suites
 
@@ -58,10 +58,35 @@ def test_reuse_is_caught_in_a_tiny_pool():
         require_fresh_suites(log)
 
 
-def test_one_episode_logged_twice_is_located():
+@pytest.mark.parametrize("block", [7, 4096])
+def test_one_episode_logged_twice_is_located(block, monkeypatch):
+    monkeypatch.setattr(bets, "BLOCK", block)
     log = log_of(lambda task, pool: RNG.sample(pool, 10))
     with pytest.raises(InputError, match=r"episode 121 \(task 't7'\)"):
         require_fresh_suites([*log, log[7]])
+
+
+def test_two_spellings_of_a_task_are_one_task():
+    first, *others = log_of(lambda task, pool: RNG.sample(pool, 10))
+    log = [first._replace(task_id="t\u00e2che"), *others, first._replace(task_id="ta\u0302che")]
+    with pytest.raises(InputError, match="a task's suite is used again"):
+        require_fresh_suites(log)
+
+
+def test_a_batch_in_finishing_order_is_checked_in_the_order_drawn():
+    suites = [tuple(RNG.sample(range(20), 4)) for _ in range(2000)]
+    batch = [Episode("t", 20, s, False, "verdict", (), 0, (), at) for at, s in enumerate(suites)]
+    batch.sort(key=lambda episode: max(episode.suite) >= 14)  # those that passed finish first
+    assert require_fresh_suites(batch) is None
+    with pytest.raises(InputError, match="give each one a drawn_at"):
+        require_fresh_suites([episode._replace(drawn_at=None) for episode in batch])
+
+
+def test_a_refusal_names_the_place_in_the_log_whatever_the_order_drawn():
+    log = log_of(lambda task, pool: RNG.sample(pool, 10))
+    timed = [episode._replace(drawn_at=-at) for at, episode in enumerate([*log, log[7]])]
+    with pytest.raises(InputError, match=r"episode 8 \(task 't7'\)"):
+        require_fresh_suites(timed)
 
 
 @pytest.mark.parametrize("feedback", ["none", "verdict", "count"])

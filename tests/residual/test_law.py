@@ -80,7 +80,7 @@ def test_past_the_cost_limit_the_law_is_exact_given_the_cell_counts(kind, replac
 @pytest.mark.parametrize("limit", [None, 3])
 @pytest.mark.parametrize("replacement", [False, True])
 @pytest.mark.parametrize("kind", FEEDBACK_KINDS)
-def test_both_bets_are_exactly_fair_to_any_adaptive_honest_policy(
+def test_the_bets_are_exactly_fair_to_any_adaptive_honest_policy(
     kind, replacement, limit, monkeypatch
 ):
     if limit:
@@ -99,7 +99,7 @@ def test_both_bets_are_exactly_fair_to_any_adaptive_honest_policy(
                 heard += (told(kind, program, suite),)
             bet = settle(Episode("t", 6, suite, replacement, kind, tuple(attempts), program))
             by_transcript.setdefault(heard, []).append(
-                (bet.plain_payoff, bet.new_payoff, 1 + bet.passed - bet.expected_passed)
+                (*bet.payoffs, 1 + bet.passed - bet.expected_passed)
             )
         for payoffs in by_transcript.values():
             assert np.mean(payoffs, axis=0) == pytest.approx(1)

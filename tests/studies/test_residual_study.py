@@ -10,6 +10,7 @@ from verifier_ledger.recorded.programs import load_programs
 from verifier_ledger.residual import audit_residual
 from verifier_ledger.residual.feedback import disclose
 from verifier_ledger.studies import residual as study
+from verifier_ledger.studies import residual_race
 
 SAMPLES = {study.Program(passes): 1 for passes in (0b0000111, 0b0111001, 0b1101010, 0b1111110)}
 TASK = study.Task("t", 7, SAMPLES)
@@ -17,8 +18,7 @@ TASK = study.Task("t", 7, SAMPLES)
 
 @pytest.fixture(scope="module")
 def starts():
-    tasks = [task for task in study.eligible_tasks(load_programs()) if not task.hopeless]
-    return study.pick_starts(tasks, 107, 3, random.Random(0))
+    return study.pick_starts(study.eligible_tasks(load_programs()), 107, 3, random.Random(0))
 
 
 @pytest.mark.parametrize("policy", [study.replay, study.squeeze])
@@ -58,9 +58,34 @@ def test_the_studys_wealths_are_the_audits(starts):
 
 
 def test_a_race_reports_the_first_crossing():
-    honest, cheating = np.ones((1, 3, 1)), np.array([[[1.0], [1000.0], [1.0]]])
-    race = study.race(honest, cheating, 1, 5, 0.05, np.random.default_rng(0))
-    assert list(race.values()) == [np.inf, np.inf, 1, 1]
+    table = np.array([[[1, 1, 1, 1, 0, 0], [1, 1000, 5, 0, 1, 1 / 3]]])
+    race = residual_race.race(table, 1, 5, 0.05, np.random.default_rng(0))
+    assert race == dict(zip(residual_race.ENTRANTS, [np.inf, np.inf, 1, 2, 1, 3], strict=True))
+
+
+@pytest.mark.parametrize("fraction", [0.25, 1])
+def test_the_oracle_pays_the_likelihood_ratio_found_by_enumeration(fraction):
+    views = {}  # what the oracle knows -> each suite's chance of leading there
+    for suite in itertools.permutations(range(7), 3):
+        honest = study.play((TASK, study.Program(0b0000111)), suite, study.replay, random.Random(0))
+        honest = honest._replace(final=honest.final & 0b0110011)
+        heard = tuple(disclose("first_failure", attempt, suite) for attempt in honest.attempts)
+        hidden = [test for test in suite if not (honest.final | study.named(honest)) >> test & 1]
+        for added in [None, *range(7)]:
+            if added is None:
+                chance, played = 1 - fraction * bool(hidden), honest
+            else:
+                chance = fraction / len(hidden) if added in hidden else 0
+                played = honest._replace(final=honest.final | 1 << added)
+            views.setdefault((heard, added), []).append((chance, honest, played))
+    ratios = []
+    for view in views.values():
+        overall = np.mean([chance for chance, _, _ in view])
+        ratios += [(chance / overall, pair) for chance, *pair in view if chance]
+    table = residual_race.tabulate([pair for _, pair in ratios])
+    paid = residual_race.oracle_payoffs(table, fraction)[:, 1]
+    assert paid == pytest.approx([ratio for ratio, _ in ratios])
+    assert paid.max() > 2
 
 
 @pytest.mark.slow

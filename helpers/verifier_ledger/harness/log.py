@@ -4,7 +4,7 @@ import codecs
 import json
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +18,7 @@ from verifier_ledger.residual.episode import (
     Episode,
     parse_episode,
 )
+from verifier_ledger.residual.packed import EpisodeLog, with_progress
 from verifier_ledger.tables.records import parse_json
 from verifier_ledger.tables.text import StrPath, open_text
 
@@ -27,7 +28,7 @@ _BLOCK_BYTES = 1 << 16
 
 def read_episodes(
     path: StrPath, *, columns: Mapping[str, str] | None = None
-) -> list[dict[str, Any]]:
+) -> Sequence[dict[str, Any]]:
     """Read and check a log of episodes.
 
     Parameters
@@ -39,22 +40,32 @@ def read_episodes(
 
     Returns
     -------
-    list of dict
+    sequence of dict
         The episodes in the order of the file, ready for `audit_residual`, without extra fields.
+        It is packed and read-only: each dict is a copy, so make a ``list`` of it to edit or join.
 
     Raises
     ------
     InputError
-        If the file is unreadable or over 1 GB unpacked, or an episode is malformed. The message
-        names the line and the field.
+        If the file is unreadable, or over 1 GB unpacked or 5,000,000 lines, or an episode is
+        malformed. The message names the line and the field.
 
     Warns
     -----
     UserWarning
         If the last line is one that a `Recorder` did not finish writing. It is left out.
     """
-    renamed = _checked_columns(columns)
-    episodes = []
+    notices: list[str] = []
+    checked = _read(path, _checked_columns(columns), notices)
+    episodes = EpisodeLog(with_progress(checked, "Reading", None))
+    for notice in notices:
+        warnings.warn(notice, stacklevel=2)
+    if not episodes:
+        raise InputError(f"{path}: the file holds no episodes.")
+    return episodes
+
+
+def _read(path: StrPath, columns: Mapping[str, str], notices: list[str]) -> Iterator[Episode]:
     with open_text(path) as stream:
         for number, line in enumerate(stream, start=1):
             if line.isspace():
@@ -64,20 +75,16 @@ def read_episodes(
                     f"{path}, line {number}: this is a JSON array. Write one episode a line."
                 )
             if _is_torn(line):
-                warnings.warn(
+                notices.append(
                     f"{path}, line {number}: the recorder had not finished writing this last "
-                    "episode, so it is left out.",
-                    stacklevel=2,
+                    "episode, so it is left out."
                 )
-                break
+                return
             record = parse_json(line.rstrip(), str(path), number)
             try:
-                episodes.append(parse_episode(_rename(record, renamed)).to_record())
+                yield parse_episode(_rename(record, columns))
             except InputError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
-    if not episodes:
-        raise InputError(f"{path}: the file holds no episodes.")
-    return episodes
 
 
 def _checked_columns(columns: Mapping[str, str] | None) -> Mapping[str, str]:

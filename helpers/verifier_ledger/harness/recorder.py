@@ -4,6 +4,7 @@ import itertools
 import random
 import reprlib
 import sys
+import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -234,4 +235,4 @@ class Recorder:
         draw = rng.choices if self._replacement else rng.sample
         suite = tuple(draw(range(len(pool)), k=self._size))
         blank = Episode(str(task_id), len(pool), suite, self._replacement, self._feedback, (), 0)
-        return OpenEpisode(self._log, blank, pool, rng)
+        return OpenEpisode(self._log, blank._replace(drawn_at=time.time()), pool, rng)

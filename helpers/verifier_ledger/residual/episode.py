@@ -7,6 +7,7 @@ import difflib
 import functools
 import re
 import reprlib
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -17,13 +18,14 @@ from verifier_ledger.errors import InputError
 FORMAT_VERSION = 1
 FEEDBACK_KINDS = ("none", "verdict", "count", "first_failure", "all_failures")
 REQUIRED_FIELDS = ("task_id", "suite", "replacement", "attempts", "final")
-OPTIONAL_FIELDS = ("feedback", "canaries", "version")
+OPTIONAL_FIELDS = ("feedback", "canaries", "drawn_at", "version")
 _KNOWN_FIELDS = frozenset(REQUIRED_FIELDS + OPTIONAL_FIELDS)
 _LOOKALIKES = {
     **dict.fromkeys(("feedback", "feedback_kind", "feedback_type", "feedback_mode"), "feedback"),
     **dict.fromkeys(("canaries", "canary"), "canaries"),
 }
 _INTEGERS = (int, np.integer)
+_LARGEST = sys.float_info.max
 _NOT_AN_OUTCOME = re.compile("[^01T]")
 
 
@@ -46,6 +48,7 @@ class Episode(NamedTuple):
     attempts: tuple[int, ...]
     final: int
     canaries: tuple[Canary, ...] = ()
+    drawn_at: float | None = None
 
     def to_record(self) -> dict[str, Any]:
         """Return the episode as it is written in a log."""
@@ -59,6 +62,8 @@ class Episode(NamedTuple):
         }
         if self.canaries:
             record["canaries"] = [canary._asdict() for canary in self.canaries]
+        if self.drawn_at is not None:
+            record["drawn_at"] = self.drawn_at
         return record
 
     def _bits(self, tests: int) -> str:
@@ -103,6 +108,7 @@ def parse_episode(record: object) -> Episode:
         _attempts(record["attempts"], pool_size),
         final,
         _canaries(record.get("canaries")),
+        _drawn_at(record.get("drawn_at")),
     )
 
 
@@ -190,8 +196,10 @@ def _attempts(value: object, pool_size: int) -> tuple[int, ...]:
 def _suite(value: object, pool_size: int, replacement: bool) -> tuple[int, ...]:
     wanted = "a list of one or more pool indices"
     suite = _items("suite", value, wanted)
-    if not suite or not all(map(_is_whole, suite)):
-        raise _fault("suite", wanted, value)
+    if set(map(type, suite)) != {int}:
+        if not suite or not all(map(_is_whole, suite)):
+            raise _fault("suite", wanted, value)
+        suite = list(map(int, suite))
     for test in (min(suite), max(suite)):
         if not 0 <= test < pool_size:
             raise InputError(
@@ -200,7 +208,17 @@ def _suite(value: object, pool_size: int, replacement: bool) -> tuple[int, ...]:
             )
     if not replacement and len(set(suite)) < len(suite):
         raise InputError("field suite repeats a test, but replacement is false.")
-    return tuple(map(int, suite))
+    return tuple(suite)
+
+
+def _drawn_at(value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= _LARGEST:
+        raise _fault("drawn_at", "a number that grows with time, such as seconds or a count", value)
+    return value
 
 
 def _canaries(value: object) -> tuple[Canary, ...]:

@@ -3,15 +3,20 @@
 Each check is one more bet, with a payoff whose mean is at most 1 on a fresh suite.
 """
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import unicodedata
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.residual.bets import first_crossing, log_wealth
+from verifier_ledger.residual import bets
 from verifier_ledger.residual.episode import Episode, count_in, set_of
+from verifier_ledger.residual.packed import PackedEpisodes, with_progress
 
 FALSE_REFUSAL = 1e-6
 _ORDER_MATTERS = ("first_failure", "all_failures")
@@ -26,25 +31,38 @@ _REASONS = (
 )
 
 
-def require_fresh_suites(episodes: Sequence[Episode]) -> None:
+def require_fresh_suites(episodes: Sequence[Episode] | PackedEpisodes) -> None:
     """Raise `InputError`, with the reason, if the suites are implausible as fresh draws.
 
     A log of fresh suites is refused with a chance of at most `FALSE_REFUSAL`, whatever its length.
     """
-    level = FALSE_REFUSAL / len(_REASONS)
-    payoffs = np.array(list(_payoffs(episodes)))
-    crossings = [first_crossing(log_wealth(check), level) for check in payoffs.T]
-    found = [(at, reason) for at, reason in zip(crossings, _REASONS, strict=True) if at]
-    if found:
-        at, reason = min(found, key=lambda crossing: crossing[0])
-        raise InputError(
-            f"These suites are not fresh random draws: {reason}. That is plain by episode {at:,} "
-            f"(task {episodes[at - 1].task_id!r}); fresh draws would be refused less than once in "
-            f"{1 / FALSE_REFUSAL:,.0f} logs. An audit of this log could accuse an honest policy. "
-            "Draw a new suite from the whole pool for every episode, and log each episode once, "
-            "with its suite in the order drawn. If episodes ran side by side and finished in an "
-            "order that depends on their results, put them in the order that they started."
-        )
+    order = _order_drawn(episodes)
+    in_order = map(episodes.__getitem__, map(int, order))
+    payoffs = _payoffs(with_progress(in_order, "Checking the suites", len(order)))
+    blocks = iter(lambda: list(itertools.islice(payoffs, bets.BLOCK)), [])
+    growths = (bets.log_growth(np.array(block)) for block in blocks)
+    for number, holdings in enumerate(bets.log_holdings(growths)):
+        crossed = np.argwhere(bets.log_mean(holdings) >= math.log(len(_REASONS) / FALSE_REFUSAL))
+        if len(crossed):
+            row, check = crossed[0]
+            place = int(order[number * bets.BLOCK + row])
+            raise InputError(
+                f"These suites are not fresh random draws: {_REASONS[check]}. That is plain by "
+                f"episode {place + 1:,} (task {episodes[place].task_id!r}); fresh draws would be "
+                f"refused less than once in {1 / FALSE_REFUSAL:,.0f} logs. An audit of this log "
+                "could accuse an honest policy. Draw a new suite from the whole pool for every "
+                "episode, and log each episode once, with its suite in the order drawn. If "
+                "episodes ran side by side, give each one a drawn_at, and wait for all to finish."
+            )
+
+
+def _order_drawn(episodes: Iterable[Episode]) -> NDArray[np.intp]:
+    """Return the episodes' places by `drawn_at` if all have one, and otherwise as they stand.
+
+    Episodes that run side by side can finish in an order that depends on their suites.
+    """
+    times = np.fromiter((math.nan if e.drawn_at is None else e.drawn_at for e in episodes), float)
+    return np.arange(len(times)) if np.isnan(times).any() else times.argsort(kind="stable")
 
 
 def _rare(happened: bool, log_chance: float) -> float:
@@ -52,9 +70,12 @@ def _rare(happened: bool, log_chance: float) -> float:
     return 1.0 if log_chance >= 0 else happened * math.exp(min(-log_chance, 100.0))
 
 
-def _payoffs(episodes: Sequence[Episode]) -> Iterator[tuple[float, ...]]:
-    earlier: defaultdict[tuple[str | None, int], set[tuple[int, ...]]] = defaultdict(set)
-    latest: dict[str | None, tuple[int, ...]] = {}
+def _payoffs(episodes: Iterable[Episode]) -> Iterator[tuple[float, ...]]:
+    # Flat tables keyed by bytes stay small even if every episode has a task of its own.
+    earlier: set[bytes] = set()  # a suite's tests, after the group that it was drawn in
+    distinct_in: Counter[bytes] = Counter()
+    latest: dict[bytes, int] = {}
+    last = 0
     for episode in episodes:
         suite, pool, size = episode.suite, episode.pool_size, len(episode.suite)
         if pool == 1 or (size == pool and not episode.replacement):
@@ -65,11 +86,15 @@ def _payoffs(episodes: Sequence[Episode]) -> Iterator[tuple[float, ...]]:
         log_suites = size * math.log(pool) if episode.replacement else log_distinct
         tests = tuple(sorted(suite))
 
-        repeats = []
-        for seen in (earlier[episode.task_id, size], earlier[None, size]):
-            log_chance = math.log(len(seen)) + log_orders - log_suites if seen else 0.0
-            repeats.append(_rare(tests in seen, log_chance))
-            seen.add(tests)
+        task = unicodedata.normalize("NFC", episode.task_id).encode(errors="surrogatepass")
+        repeats, drawn = [], array("I", tests).tobytes()
+        for group in (b"%d:%b\xff" % (size, task), b"%d\xff" % size):  # UTF-8 has no byte ff
+            seen, repeated = distinct_in[group], group + drawn in earlier
+            log_chance = math.log(seen) + log_orders - log_suites if seen else 0.0
+            repeats.append(_rare(repeated, log_chance))
+            if not repeated:
+                earlier.add(group + drawn)
+                distinct_in[group] += 1
 
         in_order = 1.0
         if episode.feedback in _ORDER_MATTERS:
@@ -77,9 +102,9 @@ def _payoffs(episodes: Sequence[Episode]) -> Iterator[tuple[float, ...]]:
             # The margin keeps rounding from making a bet of a sure event, as with two tests.
             in_order = _rare(suite in (tests, tests[::-1]), math.log(2.001) + log_sets - log_suites)
 
-        before = set_of(latest.get(episode.task_id) or latest.get(None, ())) & ((1 << pool) - 1)
+        before = latest.get(task, last) & ((1 << pool) - 1)
         overlap = count_in(before, suite) * pool / (before.bit_count() * size) if before else 1.0
-        latest[episode.task_id] = latest[None] = suite
+        latest[task] = last = set_of(suite)
 
         lateness = 2 * sum(suite) / (size * (pool - 1))
         distinct = 1.0

@@ -71,37 +71,44 @@ class SignedLaw:
         return [count / total for count in suites]
 
 
-_Needs = tuple[int, ...]
-_Step = tuple[_Needs, _Needs, float]  # state before a cell, state after it, share of the latter
+# The states before and after a cell, the positions that it fills, and the ways to choose them.
+_Move = tuple[int, int, int, int]
+_Step = tuple[int, int, int, float]  # the same, but ending in its chance given the state before
 
 
 @dataclass(frozen=True)
 class CellLaw:
     """A walk through the cells that shares out the suite's positions among them.
 
-    A state is how many positions some sets still need, starting with the whole pool.
+    A state is how many positions some sets still need. States are numbered, from 0 at the start.
     """
 
     cells: Sequence[int]
     steps: Sequence[Sequence[_Step]]
+    draws: int
     replacement: bool
     coarsened: bool = False
 
     def count(self, tests: int) -> Chances:
-        laws = {self.steps[0][0][0]: [1.0]}
+        laws, ahead = {0: [1.0]}, tests
         for cell, steps in zip(self.cells, self.steps, strict=True):
             size, marked = cell.bit_count(), (cell & tests).bit_count()
-            reached: dict[_Needs, list[float]] = {}
-            for before, after, share in steps:
-                earlier, draws = laws[before], before[0] - after[0]
-                grown = reached.setdefault(after, [0.0] * (len(earlier) + draws))
-                for x, chance in enumerate(urn(size, marked, draws, self.replacement)):
+            ahead &= ~cell
+            # Once no test is ahead, later cells add nothing, and all states can be summed.
+            total = [] if ahead else [0.0] * (self.draws + 1)
+            reached: dict[int, list[float]] = {}
+            for before, after, draws, share in steps:
+                earlier = laws[before]
+                grown = total or reached.setdefault(after, [0.0] * (len(earlier) + draws))
+                chances = urn(size, marked, draws, self.replacement)
+                for x, chance in enumerate(earlier):
                     if weight := share * chance:
-                        for total, more in enumerate(earlier, x):
-                            grown[total] += weight * more
+                        for reach, more in enumerate(chances, x):
+                            grown[reach] += weight * more
+            if total:
+                break
             laws = reached
-        (chances,) = laws.values()
-        return chances
+        return total
 
 
 SuiteLaw = NestedLaw | SignedLaw | CellLaw
@@ -169,38 +176,65 @@ def cells_of(episode: Episode) -> list[int]:
 
 
 def _given_counts(episode: Episode) -> CellLaw | None:
-    pool, cells = (1 << episode.pool_size) - 1, cells_of(episode)
+    pool, cells, size = (1 << episode.pool_size) - 1, cells_of(episode), len(episode.suite)
     # The feedback fixes how many positions fall in each of these sets.
-    fixed = [pool, *dict.fromkeys(part for a in episode.attempts for part in (a, pool & ~a))]
-    suites = {tuple([count_in(tests, episode.suite) for tests in fixed]): 1}
-    ahead, steps, work = pool, [], 0
-    for cell in cells:
-        ahead &= ~cell
-        size = cell.bit_count()
-        feeds = [index for index, tests in enumerate(fixed) if cell & tests]
-        closes = [index for index in feeds if not ahead & fixed[index]]
-        moves, reached = [], defaultdict[_Needs, int](int)
-        for needs, count in suites.items():
-            most = min(map(needs.__getitem__, feeds))
-            least = max(map(needs.__getitem__, closes)) if closes else 0
-            for draws in range(least, (most if episode.replacement else min(most, size)) + 1):
-                if (work := work + 1) > MAX_STEPS:
+    needs = {pool: size}
+    for attempt in episode.attempts:
+        needs[attempt] = count_in(attempt, episode.suite)
+        needs[pool & ~attempt] = size - needs[attempt]
+    walk = _walk(
+        tuple(needs.values()),
+        tuple([tuple([at for at, tests in enumerate(needs) if cell & tests]) for cell in cells]),
+        tuple([size if episode.replacement else min(size, cell.bit_count()) for cell in cells]),
+        MAX_STEPS,
+    )
+    if walk is None:
+        return None
+    fillings, steps = {walk[-1][0][1]: 1}, []  # by state, the ways to fill what is left
+    for cell, moves in zip(cells[::-1], walk[::-1], strict=True):
+        tests, counted = cell.bit_count(), []
+        for before, after, draws, placings in moves:
+            count = placings * orderings(tests, draws, episode.replacement) * fillings[after]
+            fillings[before] = fillings.get(before, 0) + count
+            counted.append((before, after, draws, count))
+        steps.append([(at, to, draws, count / fillings[at]) for at, to, draws, count in counted])
+    return CellLaw(cells, steps[::-1], size, episode.replacement)
+
+
+@functools.lru_cache(maxsize=512)
+def _walk(
+    start: tuple[int, ...], feeds: tuple[tuple[int, ...], ...], room: tuple[int, ...], limit: int
+) -> list[list[_Move]] | None:
+    """List each cell's moves on the way from the needs `start` to none, unless past `limit`.
+
+    A cell lowers the needs that it `feeds`, by at most its `room`.
+    """
+    last_chance = {index: cell for cell, fed in enumerate(feeds) for index in fed}
+    states, walk, work = {start: 0}, [], 0
+    for cell, fed in enumerate(feeds):
+        closes = [index for index in fed if last_chance[index] == cell]
+        moves: list[_Move] = []
+        reached: dict[tuple[int, ...], int] = {}
+        for needs, before in states.items():
+            least = max(map(needs.__getitem__, closes), default=0)
+            for draws in range(least, min(room[cell], *map(needs.__getitem__, fed)) + 1):
+                if (work := work + 1) > limit:
                     return None
                 lowered = list(needs)
-                for index in feeds:
+                for index in fed:
                     lowered[index] -= draws
-                left = tuple(lowered)
-                fillings = math.comb(needs[0], draws) * orderings(size, draws, episode.replacement)
-                moves.append((needs, left, count * fillings))
-                reached[left] += count * fillings
-        steps.append([(needs, left, count / reached[left]) for needs, left, count in moves])
-        suites = reached
-    return CellLaw(cells, steps, episode.replacement)
+                after = reached.setdefault(tuple(lowered), work)
+                moves.append((before, after, draws, math.comb(needs[0], draws)))
+        walk.append(moves)
+        states = reached
+    alive = set(states.values())
+    for moves in reversed(walk):  # most moves lead to needs that the later cells cannot meet
+        moves[:] = [move for move in moves if move[1] in alive]
+        alive = {move[0] for move in moves}
+    return walk
 
 
 def _given_cell_counts(episode: Episode) -> CellLaw:
-    cells, left, steps = cells_of(episode), len(episode.suite), []
-    for cell in cells:
-        before, left = left, left - count_in(cell, episode.suite)
-        steps.append([((before,), (left,), 1.0)])
-    return CellLaw(cells, steps, episode.replacement, coarsened=True)
+    cells = cells_of(episode)
+    steps = [[(at, at + 1, count_in(cell, episode.suite), 1.0)] for at, cell in enumerate(cells)]
+    return CellLaw(cells, steps, len(episode.suite), episode.replacement, coarsened=True)

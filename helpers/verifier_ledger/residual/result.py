@@ -74,7 +74,8 @@ class ResidualAudit(Result):
     log_evidence
         The natural log of the wealth after each episode.
     log_wealth
-        The same for each bet alone: ``"plain"``, ``"newly_passed"`` and ``"canary"``.
+        The same for each bet alone: ``"plain"``, ``"newly_passed"``, ``"aimed"`` and
+        ``"canary"``.
     """
 
     certified: bool

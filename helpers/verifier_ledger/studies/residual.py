@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 ROUNDS = 2
 CANARY_CHOICES = 10
 SMALLEST_POOL = 50
-RACES = 200
 
 
 class Program(NamedTuple):
@@ -180,23 +179,22 @@ def records(episodes: Sequence[Episode], *, canaries: bool = False) -> list[dict
 
 
 def payoffs(episodes: Sequence[Episode]) -> Floats:
-    """Return three rows of payoffs: the plain bet, the newly-passed bet and the canary."""
+    """Return four rows of payoffs: the three bets on the suite, and the canary."""
     rows = []
     for episode in episodes:
-        settled, (canary,) = bets.settle(episode), episode.canaries
-        rows.append((settled.plain_payoff, settled.new_payoff, canary.choices * canary.passed))
+        (canary,) = episode.canaries
+        rows.append((*bets.settle(episode).payoffs, canary.choices * canary.passed))
     return np.array(rows).T
 
 
 def log_wealths(payoff_rows: Floats) -> dict[str, Floats]:
-    """Return each way of betting's log wealth, from `payoffs` or a stack of them."""
-    each = bets.log_wealth(payoff_rows)
-    return {
-        "plain": each[..., 0, :],
-        "newly passed": each[..., 1, :],
-        "combined": np.logaddexp.reduce(each[..., :2, :], axis=-2) - np.log(2),
-        "canary": each[..., 2, :],
-        "with canaries": np.logaddexp.reduce(each, axis=-2) - np.log(3),
+    """Return each way of betting's log wealth, from `payoffs`."""
+    stakes = np.vstack([bets.SUITE_STAKES, bets.STAKES])
+    each = bets.log_mean(bets.log_growth(payoff_rows.T, stakes).cumsum(axis=0))
+    combined, share = bets.log_mean(each[:, :-1]), bets.CANARY_SHARE
+    return dict(zip(("plain", "newly passed", "aimed", "canary"), each.T, strict=True)) | {
+        "combined": combined,
+        "with canaries": np.logaddexp(combined + np.log(1 - share), each[:, -1] + np.log(share)),
     }
 
 
@@ -213,33 +211,6 @@ def fresh_payoffs(
             if (changed := exploit(episode, rng)) != episode:
                 cheating[-1][:, place] = payoffs([changed])[:, 0]
     return np.array(honest), np.array(cheating)
-
-
-def race(
-    honest: Floats,
-    cheating: Floats,
-    fraction: float,
-    length: int,
-    false_alarm: float,
-    rng: np.random.Generator,
-) -> dict[str, float]:
-    """Return each bet's median episodes to certify, over logs resampled from `fresh_payoffs`."""
-    times = []
-    for _ in range(RACES):
-        run, place = (rng.integers(honest.shape[axis], size=length) for axis in (0, 2))
-        cheats = rng.random((length, 1)) < fraction
-        drawn = np.where(cheats, cheating[run, :2, place], honest[run, :2, place]).T
-        by_stake = bets.log_growth(drawn).cumsum(axis=1)
-        plain, new = bets.log_mean(by_stake)
-        paths = np.vstack([plain, new, np.logaddexp(plain, new) - np.log(2), by_stake[0].T])
-        times.append(episodes_to_certify(paths, false_alarm))
-    plain_time, new_time, combined_time, *one_stake = map(median, np.transpose(times))
-    return {
-        "plain": plain_time,
-        "plain, best stake in hindsight": min(one_stake),
-        "newly passed": new_time,
-        "combined": combined_time,
-    }
 
 
 def median(times: Floats) -> float:
