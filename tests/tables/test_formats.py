@@ -1,7 +1,10 @@
 """One table, saved in every way, reads the same; and what is skipped is noted."""
 
 import gzip
+import io
 import json
+import tracemalloc
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -10,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from verifier_ledger import tables
-from verifier_ledger.tables import collector
+from verifier_ledger.errors import InputError
+from verifier_ledger.tables import collector, grid, records
 
 CSV = "a,b,group\n1,0,Zoé\n0.25,1,NA\n0,0,007\n"
 EXPECTED = {"a": [1, 0.25, 0], "b": [0, 1, 0], "group": ["Zoé", "NA", "007"]}
@@ -129,3 +133,47 @@ def test_whatever_pandas_writes_is_read_back_exactly(tmp_path_factory, rows, eur
 def test_open_text_gives_plain_lines(save):
     with tables.open_text(save(gzip.compress("é\r\nb\r".encode("utf-16")))) as stream:
         assert list(stream) == ["é\n", "b\n"]
+
+
+@given(
+    st.lists(st.dictionaries(st.text(), st.text() | st.integers()) | st.integers(), max_size=6),
+    st.sampled_from([None, 2]),
+    st.integers(1, 40),
+)
+def test_an_array_read_in_blocks_is_the_array(items, indent, block):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records, "_BLOCK_CHARACTERS", block)
+        stream = io.StringIO(json.dumps(items, indent=indent))
+        assert list(records.json_items(stream, "file")) == list(enumerate(items, start=1))
+
+
+@pytest.mark.parametrize("ending", ["", ",", ",]", "] []", ' {"a": 0}]'])
+def test_a_broken_array_is_refused_by_line(save, ending):
+    with pytest.raises(InputError, match=r"line 2, .* not valid JSON"):
+        tables.read_paired(save('[{"a": 1, "b": 0},\n{"a": 0, "b": 0}' + ending))
+
+
+def test_the_formatting_of_rows_is_not_kept(tmp_path):
+    def peak(height):
+        book = openpyxl.Workbook()
+        book.active.append(["a", "b"])
+        for row in range(2, 3000):
+            book.active.append([1, 0])
+            if height:
+                book.active.row_dimensions[row].height = height
+        book.save(tmp_path / "table.xlsx")
+        tracemalloc.start()
+        tables.read_paired(tmp_path / "table.xlsx")
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(20) < 1.3 * peak(None)
+
+
+def test_a_workbook_with_too_much_text_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_WORKBOOK_TEXT_BYTES", 10)
+    with zipfile.ZipFile(tmp_path / "table.xlsx", "w") as archive:
+        archive.writestr("xl/sharedStrings.xml", "x" * 11)
+    with pytest.raises(InputError, match="of text for a workbook"):
+        tables.read_paired(tmp_path / "table.xlsx")

@@ -1,5 +1,6 @@
 """The files in logs/ were written by the tools themselves: see logs/remake.py."""
 
+import gzip
 import json
 import sys
 from importlib.util import find_spec
@@ -188,3 +189,24 @@ def test_logs_are_recognised_with_their_keys_in_another_order(save):
 
 def test_a_table_with_a_doc_id_is_still_a_table(save):
     assert tables.read_paired(save('{"doc_id": 0, "a": 1, "b": 0}\n'))["a"].tolist() == [1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("inspect_b.json", marks=needs_inspect), "evalplus_a.json"]
+)
+def test_json_logs_may_be_sorted_recoded_and_gzipped(save, name, encoding):
+    text = json.dumps(json.loads((LOGS / name).read_text()), sort_keys=True, indent=1)
+    assert pair(save(gzip.compress(text.encode(encoding))), name) == pair(name, name)
+
+
+def test_harness_samples_may_be_an_array_with_ids_as_floats(save):
+    name = "lm_eval_choose_b.jsonl"
+    lines = [line | {"doc_id": float(line["doc_id"])} for line in harness_lines(name)]
+    assert pair(save(json.dumps(lines, indent=2)), name, metric="acc") == ([1, 1, 0, 0],) * 2
+
+
+def test_two_results_in_one_file_are_not_read_as_the_first(save):
+    joined = "\n".join((LOGS / f"evalplus_{run}.json").read_text() for run in "ab")
+    with pytest.raises(InputError):
+        pair(save(joined), "evalplus_b.json")

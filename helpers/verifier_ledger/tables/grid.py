@@ -16,6 +16,9 @@ from verifier_ledger.tables.text import MAX_BYTES, check_size
 
 Row = Sequence[object]
 
+# A workbook's table of texts is held in memory whole, whichever columns are needed.
+MAX_WORKBOOK_TEXT_BYTES = 150_000_000
+
 _HEADER_WITHIN = 100
 _SUMMARY_WORDS = frozenset({"total", "totals", "grand total", "sum", "mean", "average", "overall"})
 
@@ -43,7 +46,13 @@ def read_workbook(table: Collector) -> None:
 
     try:
         with zipfile.ZipFile(table.file) as archive:
-            check_size(table.file, size=sum(member.file_size for member in archive.infolist()))
+            sizes = {member.filename: member.file_size for member in archive.infolist()}
+        check_size(table.file, size=sum(sizes.values()))
+        if sizes.get("xl/sharedStrings.xml", 0) > MAX_WORKBOOK_TEXT_BYTES:
+            raise InputError(
+                f"{table.file}: holds more than the limit of {MAX_WORKBOOK_TEXT_BYTES / 1e6:g} MB "
+                "of text for a workbook. Delete the columns that are not needed, or save it as CSV."
+            )
         with table.file.open("rb") as stream, warnings.catch_warnings():
             # openpyxl warns of styles and extensions, which do not touch the values.
             warnings.simplefilter("ignore", UserWarning)
@@ -53,11 +62,27 @@ def read_workbook(table: Collector) -> None:
                     sheet.reset_dimensions()  # some exporters declare too small a range
                     top = list(islice(sheet.values, _HEADER_WITHIN))
                     headers[sheet.title] = _likely_header(top, table.layout)
-                _read_rows(book[_choose_sheet(headers, table)].values, table, ragged=True)
+                rows = book[_choose_sheet(headers, table)].iter_rows(values_only=True)
+                _read_rows(_forgetting_heights(rows), table, ragged=True)
     except InputError:
         raise
     except Exception as error:  # a damaged workbook fails in zip, XML or openpyxl code alike
         raise InputError(f"{table.file}: cannot be read as an xlsx workbook ({error}).") from error
+
+
+def _forgetting_heights(rows: Iterable[Row]) -> Iterator[Row]:
+    """Pass on a sheet's rows, dropping the 0.5 kB of formatting that openpyxl keeps for each.
+
+    LibreOffice formats every row. openpyxl has no option for this, so its parser is looked up in
+    the running generator. If a later version has none there, only the saving is lost.
+    """
+    heights: dict[str, object] | None = None
+    for row in rows:
+        if heights is None:
+            names = getattr(getattr(rows, "gi_frame", None), "f_locals", {})
+            heights = getattr(names.get("parser"), "row_dimensions", {})
+        heights.clear()
+        yield row
 
 
 def _choose_sheet(headers: dict[str, Row], table: Collector) -> str:

@@ -1,16 +1,19 @@
 """Per-sample scores from the files that evaluation tools write."""
 
 import re
+import shutil
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from textwrap import shorten
 from typing import Any
 
 from verifier_ledger.errors import InputError
-from verifier_ledger.tables.cells import shown
-from verifier_ledger.tables.records import json_lines, parse_json
+from verifier_ledger.tables.cells import read_name, shown
+from verifier_ledger.tables.records import ARRAY_OPENING, json_items, json_lines, parse_json
 from verifier_ledger.tables.text import OLD_EXCEL, PARQUET, ZIP, open_text, signature
 
 # The keys of an lm-evaluation-harness sample that are not metrics.
@@ -18,9 +21,6 @@ _NOT_METRICS = frozenset(
     {"doc_id", "doc", "target", "arguments", "resps", "filtered_resps", "filter", "metrics"}
     | {"doc_hash", "prompt_hash", "target_hash"}
 )
-_INSPECT_OPENING = r'\s*\{\s*"version":\s*\d+,\s*"status"'
-_EVALPLUS_OPENING = r'\s*\{\s*("(date|hash)":\s*"[^"]*",\s*)*"eval":\s*\{\s*"[^"]*/'
-_LONGEST_FIRST_LINE = 50_000_000
 _STATUS_SCORES = {"pass": 1, "fail": 0, "timeout": 0}
 
 
@@ -55,23 +55,41 @@ def read_log(file: Path, *, verdicts: bool = False) -> Log | None:
     """
     start = signature(file)
     if start == ZIP:
-        return _read_inspect(file, binary=True) if _is_inspect_archive(file) else None
+        return _read_inspect(file) if _is_inspect_archive(file) else None
     if start in (PARQUET, OLD_EXCEL):
         return None
-    with open_text(file) as stream:
-        opening = stream.read(4096)
-        if not opening.lstrip().startswith("{"):
-            return None
-        opening += stream.readline(_LONGEST_FIRST_LINE)
-    if re.match(_EVALPLUS_OPENING, opening):
-        return _read_evalplus(file)
-    if re.match(_INSPECT_OPENING, opening) and '"eval"' in opening:
-        return _read_inspect(file, binary=False)
-    if '"doc_id"' in opening and '"filtered_resps"' in opening:
+    with closing(_records(file)) as records:
+        _, first = next(records, ("", None))
+        alone = next(records, None) is None
+    if not isinstance(first, dict):
+        return None
+    if alone and isinstance(first.get("eval"), dict):
+        if first.keys() >= {"version", "status"}:
+            status = str(first["status"])
+            del first  # it is the whole log, which Inspect will read again
+            return _read_inspect(file, status)
+        if "hash" in first or any("/" in task for task in first["eval"]):
+            return _read_evalplus(file, first)
+    if first.keys() >= {"doc_id", "filtered_resps"}:
         return _read_lm_eval(file)
-    if verdicts and '"base_status"' in opening:
+    if verdicts and "base_status" in first:
         return _read_verdicts(file)
     return None
+
+
+def _records(file: Path) -> Generator[tuple[str, Any], None, None]:
+    """The place and value of each record in JSON Lines, an array or one indented object."""
+    with open_text(file) as stream:
+        opening = stream.read(4096).lstrip()
+        stream.seek(0)
+        if ARRAY_OPENING.match(opening):
+            for number, record in json_items(stream, str(file)):
+                yield f"{file}, record {number}", record
+        elif re.match(r"\{\s*\n", opening):
+            yield str(file), parse_json(stream.read(), str(file))
+        elif opening.startswith("{"):
+            for number, record in json_lines(stream, str(file), []):
+                yield f"{file}, line {number}", record
 
 
 @contextmanager
@@ -91,7 +109,8 @@ def _is_inspect_archive(file: Path) -> bool:
         return file.suffix.lower() == ".eval"
 
 
-def _read_inspect(file: Path, *, binary: bool) -> Log:
+def _read_inspect(file: Path, status: str | None = None) -> Log:
+    """Read an archive, or a JSON log whose `status` is already known."""
     try:
         from inspect_ai.log import read_eval_log, read_eval_log_sample_summaries
         from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL
@@ -100,12 +119,19 @@ def _read_inspect(file: Path, *, binary: bool) -> Log:
             f"{file}: an Inspect log needs Inspect. Run: pip install 'verifier-ledger[inspect]'"
         ) from error
 
-    path = str(file.resolve())
     try:
-        status = read_eval_log(path, header_only=True, format="eval" if binary else "json").status
-        samples = read_eval_log_sample_summaries(path, format="eval" if binary else "json")
+        if status is None:
+            status = read_eval_log(str(file.resolve()), header_only=True, format="eval").status
+            samples = read_eval_log_sample_summaries(str(file.resolve()), format="eval")
+        else:  # Inspect reads only plain UTF-8, which PowerShell does not write
+            with TemporaryDirectory() as folder, open_text(file) as stream:
+                copy = Path(folder, "log.json")
+                with copy.open("w", encoding="utf-8") as target:
+                    shutil.copyfileobj(stream, target)
+                samples = read_eval_log_sample_summaries(str(copy), format="json")
     except Exception as error:  # Inspect passes on whatever its zip and JSON libraries raise
-        raise InputError(f"{file}: Inspect cannot read this log ({error}).") from error
+        cause = shorten(str(error), 300)
+        raise InputError(f"{file}: Inspect cannot read this log ({cause}).") from error
     if status != "success":
         raise InputError(
             f"{file}: the run did not finish (its status is {status!r}). "
@@ -131,30 +157,26 @@ def _read_lm_eval(file: Path) -> Log:
     log = Log(file, "lm-evaluation-harness")
     by_sample: dict[str, dict[str, object]] = {}
     contents = {}
-    with open_text(file) as stream:
-        for number, record in json_lines(stream, str(file), []):
-            where = f"{file}, line {number}"
-            with _expecting("a sample of lm-evaluation-harness", where):
-                sample = str(record["doc_id"])
-                # The harness writes a line for each filter, and names results "metric,filter".
-                suffix = "" if record.get("filter", "none") == "none" else f",{record['filter']}"
-                scores = {k + suffix: v for k, v in record.items() if k not in _NOT_METRICS}
-            if not by_sample.setdefault(sample, {}).keys().isdisjoint(scores):
-                raise InputError(
-                    f"{where}: doc_id {sample} appears twice. Each task numbers its documents "
-                    "from 0, so give the file of one task and one run."
-                )
-            by_sample[sample] |= scores
-            contents[sample] = (record.get("doc_hash"), record.get("target"))
+    for where, record in _records(file):
+        with _expecting("a sample of lm-evaluation-harness", where):
+            sample = str(read_name(record["doc_id"]))
+            # The harness writes a line for each filter, and names results "metric,filter".
+            suffix = "" if record.get("filter", "none") == "none" else f",{record['filter']}"
+            scores = {k + suffix: v for k, v in record.items() if k not in _NOT_METRICS}
+        if not by_sample.setdefault(sample, {}).keys().isdisjoint(scores):
+            raise InputError(
+                f"{where}: doc_id {sample} appears twice. Each task numbers its documents "
+                "from 0, so give the file of one task and one run."
+            )
+        by_sample[sample] |= scores
+        contents[sample] = (record.get("doc_hash"), record.get("target"))
     for sample, scores in by_sample.items():
         log.add(sample, scores, contents[sample])
     return log
 
 
-def _read_evalplus(file: Path) -> Log:
+def _read_evalplus(file: Path, results: dict[str, Any]) -> Log:
     log = Log(file, "EvalPlus", usual_metric="plus")
-    with open_text(file) as stream:
-        results = parse_json(stream.read(), str(file))
     with _expecting("a result file of EvalPlus 0.3", str(file)):
         for task, programs in results["eval"].items():
             for program in programs:
@@ -165,11 +187,9 @@ def _read_evalplus(file: Path) -> Log:
 
 def _read_verdicts(file: Path) -> Log:
     log = Log(file, "verifier-ledger grade", usual_metric="plus")
-    with open_text(file) as stream:
-        for number, verdict in json_lines(stream, str(file), []):
-            where = f"{file}, line {number}"
-            with _expecting("a verdict of `grade`", where):
-                log.add(str(verdict["task_id"]), _suite_scores(verdict, where), ())
+    for where, verdict in _records(file):
+        with _expecting("a verdict of `grade`", where):
+            log.add(str(verdict["task_id"]), _suite_scores(verdict, where), ())
     return log
 
 

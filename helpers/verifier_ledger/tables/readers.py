@@ -256,7 +256,7 @@ def _collect(path: StrPath, ours: Sequence[Column], renamed: Mapping[str, str] |
             stream.seek(0)
             if not opening:
                 raise InputError(f"{table.file}: the file is empty.")
-            if re.match(r"\[\s*[{\[\]]", opening):
+            if records.ARRAY_OPENING.match(opening):
                 records.read_json_array(stream, table)
             elif opening.startswith("{") or re.search(r"(?i)\.jsonl?(\.gz)?$", table.file.name):
                 records.read_json_lines(stream, table)

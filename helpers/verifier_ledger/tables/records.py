@@ -1,6 +1,7 @@
 """Tables stored as named fields: JSON Lines, a JSON array and Parquet."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, TextIO
@@ -8,6 +9,10 @@ from typing import Any, TextIO
 from verifier_ledger.errors import InputError
 from verifier_ledger.tables.collector import BATCH_ROWS, Collector, batches
 from verifier_ledger.tables.text import check_size
+
+ARRAY_OPENING = re.compile(r"\s*\[(?=\s*[{\[\]])")
+_AFTER_ITEM = re.compile(r"[ \t\n]*([,\]])")
+_BLOCK_CHARACTERS = 1 << 20
 
 
 def read_json_lines(stream: TextIO, table: Collector) -> None:
@@ -21,7 +26,7 @@ def read_json_lines(stream: TextIO, table: Collector) -> None:
 def read_json_array(stream: TextIO, table: Collector) -> None:
     """Read one JSON array of objects."""
     table.row_word = "record"
-    _read_records(enumerate(parse_json(stream.read(), table.where), start=1), table)
+    _read_records(json_items(stream, table.where), table)
 
 
 def read_parquet(table: Collector) -> None:
@@ -64,6 +69,35 @@ def json_lines(stream: TextIO, where: str, empty: list[int]) -> Iterator[tuple[i
             yield number, parse_json(text, where, number)
         else:
             empty.append(number)
+
+
+def json_items(stream: TextIO, where: str) -> Iterator[tuple[int, Any]]:
+    """The number and value of each item of a JSON array, which is never held whole."""
+    decoder = json.JSONDecoder()
+    text = stream.read(_BLOCK_CHARACTERS)
+    start, number = text.index("[") + 1, 1
+    while True:
+        while text.startswith((" ", "\t", "\n"), start):
+            start += 1
+        try:
+            item, end = decoder.raw_decode(text, start)
+            mark = _AFTER_ITEM.match(text, end)
+        except (ValueError, RecursionError):
+            mark = None
+        if mark:
+            yield number, item
+            start, number = mark.end(), number + 1
+            if mark[1] == "]":
+                if not (text[start:] + stream.read()).strip():
+                    return
+                break
+        elif more := stream.read(max(_BLOCK_CHARACTERS, len(text) - start)):
+            text, start = text[start:] + more, 0
+        else:
+            break
+    # The array is empty or faulty. Parsing it whole names the line of the fault.
+    stream.seek(0)
+    yield from enumerate(parse_json(stream.read(), where)[number - 1 :], start=number)
 
 
 def _read_records(numbered: Iterable[tuple[int, Any]], table: Collector) -> None:
