@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, stats
 
 from verifier_ledger import tables
 from verifier_ledger.errors import InputError
@@ -59,6 +59,38 @@ def test_the_bounded_method_matches_its_literal_definition():
     assert result.difference == pytest.approx(a.mean() - b.mean())
 
 
+@given(st.lists(st.tuples(st.floats(0, 1), st.integers(1, 300)), min_size=1, max_size=4))
+def test_the_saddlepoint_tail_is_near_the_exact_one(kinds):
+    scores, counts = np.array(kinds).T
+    a = scores.repeat(counts.astype(int))
+    low = compare_paired(a, 1 - a, method="bounded").interval[0]
+    assume(low > -0.999)
+    scales, shapes = np.append(2 * scores - 1, -1) - low, np.append(counts, 1)
+
+    def inversion(log_t):  # Gil-Pelaez, on the characteristic function of a sum of gammas
+        return np.exp(-shapes @ np.log(1 - 1j * np.exp(log_t) * scales)).imag
+
+    area = integrate.quad(inversion, -30, 40, limit=800, points=[-5, 0, 5, 10])[0]
+    assert 0.021 < 0.5 - area / np.pi < 0.027
+
+
+@pytest.mark.parametrize(
+    ("counts", "auto", "asked"),
+    [
+        ((20, 5, 30), "bootstrap", "bootstrap"),
+        ((19, 5, 378), "bounded", "bootstrap"),
+        ((40, 4, 378), "bounded", "bootstrap"),
+        ((30, 30, 64), "bounded", "bootstrap"),
+        ((10, 5, 378), "bounded", "bounded"),
+    ],
+)
+def test_the_bootstrap_needs_enough_of_each_outcome_and_is_called_approximate(counts, auto, asked):
+    result = from_counts(*counts)
+    assert result.interval_method == auto
+    assert ("approximate" in result.sentence) == (auto == "bootstrap")
+    assert from_counts(*counts, method="bootstrap").interval_method == asked
+
+
 @pytest.mark.parametrize("method", ["auto", "bounded", "bootstrap"])
 @pytest.mark.parametrize("pairs", [1, 5, 378])
 def test_no_discordant_pairs_give_the_clopper_pearson_bound(pairs, method):
@@ -108,9 +140,9 @@ def test_one_group_proves_nothing():
     ("method", "pairs", "floor"),
     [
         ("bounded", 12, 0.95),
-        ("auto", 30, 0.925),
+        ("auto", 40, 0.94),
         pytest.param("bounded", 60, 0.95, marks=pytest.mark.slow),
-        pytest.param("auto", 60, 0.925, marks=pytest.mark.slow),
+        pytest.param("auto", 60, 0.94, marks=pytest.mark.slow),
     ],
 )
 def test_exact_level_and_coverage_on_pass_fail_scores(method, pairs, floor):

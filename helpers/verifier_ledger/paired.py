@@ -15,8 +15,10 @@ Floats = NDArray[np.float64]
 
 _TAIL = 0.025
 _DRAWS = 9_999
-# With fewer disagreements than about this, the bootstrap's 95% interval covers far less often.
+# With fewer groups that differ, the bootstrap's 95% interval covers far less often.
 _ENOUGH = 20
+# Above both of these, enumeration finds that it covers 94% of the time on pass/fail scores.
+_ENOUGH_DISCORDANT, _ENOUGH_OF_EACH = 25, 5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,7 +30,7 @@ class PairedComparison(Result):
     difference : float
         Mean score of `a` minus mean score of `b`, every task weighing the same.
     interval : tuple of float
-        A 95% interval for the difference.
+        A 95% interval for the difference. The bootstrap's is approximate.
     p_value : float
         Two-sided, against no difference.
     mean_a, mean_b : float
@@ -69,9 +71,11 @@ class PairedComparison(Result):
         if self.groups < self.pairs:
             tasks += f" in {self.groups:,} group{'s' * (self.groups > 1)}"
         p_value = "p < 1e-12" if self.p_value < 1e-12 else f"p = {self.p_value:.3g}"
+        level = "approximate 95%" if self.interval_method == "bootstrap" else "95%"
         return (
             f"{verdict}: A minus B is {100 * self.difference:+.2f} points on {tasks} "
-            f"(95% interval {100 * low:+.2f} to {100 * high:+.2f}; {self.test} test, {p_value})."
+            f"({level} interval {100 * low:+.2f} to {100 * high:+.2f}; "
+            f"{self.test} test, {p_value})."
         )
 
 
@@ -91,13 +95,14 @@ def compare_paired(
         Scores in [0, 1], one for each task, in the same order.
     groups : array_like, optional
         A name for each task. Tasks with one name may depend on each other, as repeated runs of
-        one problem do. Groups are taken to be independent.
+        one problem do. Groups are taken to be independent draws from one population.
     method : {"auto", "bounded", "bootstrap"}
-        "bounded" assumes only that scores lie in [0, 1]. "auto" is the same, but gives the
-        customary percentile bootstrap interval for pass/fail scores with more than about 20
-        discordant pairs. "bootstrap" extends that interval to fractional scores and groups,
-        with a sign-flip test, once 20 groups differ. It is narrower, and too narrow if large
-        differences are rare.
+        "bounded" assumes no shape for the scores. "auto" is the same, but gives the customary
+        percentile bootstrap interval for pass/fail scores with at least 25 discordant pairs and
+        at least 5 each of wins, losses and ties; it then covers 94% of the time or more.
+        "bootstrap" gives that interval for any scores once 20 groups differ, with a sign-flip
+        test if they are not pass/fail. It is narrower, and too narrow if large differences are
+        rare.
     seed : int
         For the random draws of ``method="bootstrap"``. The other methods draw nothing.
 
@@ -111,6 +116,10 @@ def compare_paired(
     worst possible difference, and reweight all groups by independent exponential variables. An
     end of the interval is the 2.5% point of the reweighted mean. On pass/fail scores its test is
     the exact McNemar test.
+
+    Vlassis and Thomas (arXiv:2607.08415) prove its coverage at every sample size. With groups of
+    unequal size, that needs a group's expected difference not to depend on its size. The 2.5%
+    point comes from a saddlepoint formula, whose true tail was from 2.1% to 2.7% in our checks.
 
     Examples
     --------
@@ -130,13 +139,15 @@ def compare_paired(
     sizes = np.bincount(codes)
     units = _Units.tally(np.bincount(codes, gaps) / sizes, sizes / sizes.max())
 
+    resample = method == "bootstrap" and units.can_be_resampled
     if units.are_pass_fail:
         wins, losses = (int(units.counts[units.gaps == gap].sum()) for gap in (1, -1))
         test, p_value = "exact McNemar", _mcnemar(wins, losses)
-        spread = wins + losses - (wins - losses) ** 2 / len(sizes)
-        bootstrap = method != "bounded" and spread >= _ENOUGH
+        rarest = min(wins, losses, len(sizes) - wins - losses)
+        ample = wins + losses >= _ENOUGH_DISCORDANT and rarest >= _ENOUGH_OF_EACH
+        bootstrap = (method != "bounded" and ample) or resample
         interval = _exact_bootstrap(wins, losses, len(sizes)) if bootstrap else _bounded(units)
-    elif bootstrap := method == "bootstrap" and units.can_be_resampled:
+    elif bootstrap := resample:
         test, p_value = "sign-flip", _sign_flip(units, rng)
         interval = _sampled_bootstrap(units, rng)
     else:
