@@ -1,6 +1,8 @@
 import itertools
 import json
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -159,3 +161,23 @@ def test_result_is_plain_json_whatever_came_in():
 def test_bad_input(change, message):
     with pytest.raises(InputError, match=message):
         certify(**{"true": [1, 1], "ghost": [0, 0], "alphabet": 2} | change)
+
+
+def test_a_group_with_memory_must_share_its_decoy():
+    """Ten episodes reveal one bit; the policy answers it until its feedback contradicts itself."""
+    rng = np.random.default_rng(0)
+    secret, decoys = rng.integers(2, size=(300, 1)), rng.integers(2, size=(300, 10))
+
+    def audit(heard):
+        trusting = np.minimum.accumulate(heard == heard[:, :1], axis=1)
+        ghost = (trusting & (heard == secret)).ravel()
+        return certify(np.ones(3000), ghost, nats=np.log(2), groups=np.arange(3000) // 10)
+
+    assert audit(decoys).certified
+    assert not audit(decoys[:, :1].repeat(10, axis=1)).certified
+
+
+def test_importing_certify_leaves_the_slow_libraries_alone():
+    code = "import sys; from verifier_ledger import certify, compare_paired; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"scipy.stats", "pandas"}.isdisjoint(loaded)

@@ -128,7 +128,8 @@ def certify(
         One label per episode. Episodes that share a draw of the specification or of the decoy
         belong to one group. Groups are weighted equally, and their sizes must not depend on the
         specification or on outcomes. If the policy remembers feedback within a group, the budget
-        must cover all that it remembers.
+        must cover all that it remembers, and episodes that share a specification must share
+        their decoy too.
     decoy_tv : float, default 0.0
         A bound on the mean total variation between the decoy's law, given the task and the real
         specification, and the prior. A decoy drawn from the *other* N - 1 of N equally likely

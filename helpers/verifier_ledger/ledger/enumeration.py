@@ -61,7 +61,7 @@ class Ledger(Result):
         allowance = f" plus a decoy allowance of {self.decoy_tv:.3f}" if self.decoy_tv else ""
         return (
             f"The feedback carries {self.total:.3f} nats ({self.total / math.log(2):.3f} bits) and "
-            f"lifts the score from the ghost's {self.ghost_score:.3f} to {self.true_score:.3f}: an "
+            f"takes the score from the ghost's {self.ghost_score:.3f} to {self.true_score:.3f}: an "
             f"uplift of {self.uplift:.3f}, against a ceiling of {self.ceiling:.3f}{allowance}."
         )
 

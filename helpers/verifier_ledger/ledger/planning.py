@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
 
 from verifier_ledger import checks
 from verifier_ledger.errors import InputError
@@ -131,6 +130,8 @@ def exact_power(
     A pair is a win, a tie or a loss for the true arm. For each number of losses, bisection finds
     the fewest wins that certify, and the binomial law gives the chance of that many or more.
     """
+    from scipy.stats import binom  # slow to import, and certify does not need it
+
     win, loss = true * (1 - ghost), ghost * (1 - true)
     if win == 0:
         return 0.0
