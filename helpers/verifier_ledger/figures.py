@@ -13,7 +13,7 @@ PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY, BLACK)
 
 _ARMS = {
     BLUE: ("true", "honest", "visible", "ssv", "osverify", "betting", "combined"),
-    VERMILION: ("planted", "exploit", "cheating", "bad", "no probes"),
+    VERMILION: ("planted", "exploit", "cheating", "bad", "no probes", "aimed"),
     GREEN: ("guarded", "referee", "verdict", "newly passed", "good"),
     ORANGE: ("hoeffding", "plain", "voting", "calibrate"),
     PURPLE: ("canary", "pool reader", "hindsight", "reported"),

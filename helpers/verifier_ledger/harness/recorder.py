@@ -62,7 +62,7 @@ class OpenEpisode:
 
     @property
     def suite(self) -> tuple[str, ...]:
-        """The names of the drawn tests, in order: the secret that the audit is about."""
+        """The names of the drawn tests, in order. They are the secret that the audit is about."""
         return tuple(self._tests[test] for test in self._episode.suite)
 
     def plant_canary(self, name: str, wrong_values: Sequence[Value]) -> Value:
