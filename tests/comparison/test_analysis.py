@@ -52,6 +52,13 @@ def test_methods_that_never_disagree_get_the_exact_bound_and_not_zero_width():
     assert row.bad_items_needed > 15
 
 
+def test_the_sentence_never_asks_for_fewer_items_than_there_are():
+    result = compare(table(15, 44, a=2, b=2))
+    assert "Detecting one would take" in result.sentence
+    result.differences["bad_items_needed"] = 12
+    assert result.sentence.endswith("too few items to rule out a gain of 10 points.")
+
+
 def test_copying_items_within_their_groups_adds_no_evidence():
     frame = table().assign(group=lambda f: f.item_id)
     copied = pd.concat(frame.assign(item_id=frame.item_id + 1000 * k) for k in range(10))
@@ -84,7 +91,9 @@ def test_a_high_score_may_mean_good():
 def test_a_yes_no_judge_just_over_the_budget_needs_randomised_ties():
     frame = table(100, 1000, judge=0)
     frame["score"] = np.r_[np.arange(100) < 51, np.arange(1000) < 60]
-    assert compare(frame, ties="plain").table.in_sample_catch_rate["judge"] == 0
+    plain = compare(frame, ties="plain")
+    assert plain.table.in_sample_catch_rate["judge"] == 0
+    assert "a catch rate jumps" in plain.notes[0]
     row = compare(frame).table.loc["judge"]
     assert row.in_sample_catch_rate == pytest.approx(0.51 * 5 / 6)
     assert (row.own_catch_rate, row.own_false_rejection_rate) == (0.51, 0.06)

@@ -18,20 +18,15 @@ NORMAL = statistics.NormalDist()
 COMBINE = {"mean": statistics.fmean, "median": statistics.median, "max": max, "min": min}
 
 
-def fit(good, budget, randomise, unseen=None, clustering=None):
+def fit(good, budget, randomise, reach=0):
     """Try each threshold from the lowest up. `good` holds (score, weight) pairs."""
-    if unseen:
-        share, top = unseen
-        good = [*good, (top, sum(w for _, w in good) * share / (1 - share))]
     allowed = budget * sum(w for _, w in good)
     for threshold in sorted({s for s, w in good if w}):
         above = sum(w for s, w in good if s > threshold)
         if above <= allowed + 1e-9:
             tied = sum(w for s, w in good if s == threshold)
-            variance = (clustering or 0) * allowed * (1 - budget)
-            if clustering and above + tied <= allowed + 1.5 * math.sqrt(variance):
-                return threshold, 1
-            return threshold, (allowed - above) / tied if randomise else 0
+            near = above + tied < allowed + reach
+            return threshold, (allowed - above) / tied if randomise or near else 0
     raise AssertionError("no good items")
 
 
@@ -39,17 +34,24 @@ def chance(score, threshold, tie):
     return 1 if score > threshold else tie if score == threshold else 0
 
 
-def quantile(values, tail):
-    values = sorted(values)
-    place = tail * (len(values) - 1)
-    below = math.floor(place)
+def caught(bad, rule):
+    return sum(w * chance(s, *rule) for s, w in bad) / sum(w for _, w in bad)
+
+
+def at_place(values, place):
+    values, below = sorted(values), math.floor(place)
     return values[below] + (place - below) * (values[below + 1] - values[below])
 
 
-def limit(values, tail):
-    readable, middle = max(tail, 10 / len(values)), quantile(values, 0.5)
+def quantile(values, tail):
+    return at_place(values, tail * (len(values) - 1))
+
+
+def limit(values, tail, bend=0):
+    readable, middle = max(tail, 10 / len(values)), statistics.median(values)
     stretch = NORMAL.inv_cdf(tail) / NORMAL.inv_cdf(readable)
-    return middle - (middle - quantile(values, readable)) * stretch
+    margin = (middle - at_place(values, readable * (len(values) + 1) - 1)) * stretch
+    return middle - margin - min(0.4 * bend, 0.5 * margin)
 
 
 class Checker:
@@ -80,18 +82,15 @@ class Checker:
     def of(self, label):
         return [item for item in self.items if self.label[item] == label]
 
-    def rates(self, scores, copies=None, share=None, clustering=None):
+    def rates(self, scores, copies=None):
         """Return the held-out catch and false-rejection rates."""
         weight = {i: 1 if copies is None else copies[self.group[i]] for i in scores}
-        top_good = max(s for i, s in scores.items() if self.label[i] == "good")
-        top = max(scores.values())
-        scores = {i: top if s > top_good else s for i, s in scores.items()}
         rejected, total = {"bad": 0, "good": 0}, {"bad": 0, "good": 0}
         for fold in set(self.folds.values()):
             inside = {i for i in scores if self.folds[self.group[i]] == fold}
             good = [i for i in scores if i not in inside and self.label[i] == "good"]
             training = [(scores[i], weight[i]) for i in good]
-            rule = fit(training, self.budget, self.randomise, share and (share, top), clustering)
+            rule = fit(training, self.budget, self.randomise)
             for item in inside:
                 rejected[self.label[item]] += weight[item] * chance(scores[item], *rule)
                 total[self.label[item]] += weight[item]
@@ -101,20 +100,53 @@ class Checker:
         sizes = [sum(self.group[i] == group for i in self.of(label)) for group in self.groups]
         return sum(sizes) ** 2 / sum(size**2 for size in sizes)
 
+    def reach(self):
+        return 4 * math.sqrt(self.budget * (1 - self.budget) / self.effective("good"))
+
+    def weighed(self, method, weights=None):
+        """Return the (score, weight) pairs of the good items, and of the bad."""
+        scores = self.scores(method)
+        return (
+            [(scores[i], weights[self.group[i]] if weights else 1) for i in self.of(label)]
+            for label in ("good", "bad")
+        )
+
+    def bend(self, method):
+        good, bad = self.weighed(method)
+        left, right = max(self.budget - self.reach(), 0), min(self.budget + self.reach(), 1)
+        low, at, high = (caught(bad, fit(good, b, True)) for b in (left, self.budget, right))
+        return max(at - low - (high - low) * (self.budget - left) / (right - left), 0)
+
+    def bounds(self, method, weights, unseen):
+        """Return the strict and the lenient catch rates, with a good unseen item and a bad one."""
+        good, bad = self.weighed(method, weights)
+        as_good, as_bad = (unseen * len(self.of(k)) / self.effective(k) for k in ("good", "bad"))
+        top, reach = max(s for s, _ in good + bad), self.reach() * sum(w for _, w in good)
+        tied = [(min((g for g, _ in good if g >= s), default=top), w) for s, w in bad]
+        rule = self.budget, self.randomise
+        strict = (
+            caught(tied, fit([*good, (top, as_good)], *rule)),
+            caught([*bad, (-math.inf, as_bad)], fit(good, *rule)),
+        )
+        lenient = (
+            caught(bad, fit([*good, (-math.inf, as_good)], *rule, reach)),
+            caught([*bad, (math.inf, as_bad)], fit(good, *rule, reach)),
+        )
+        return strict, lenient
+
     def bootstrap(self):
-        rng = np.random.default_rng(0).spawn(3)[1]
-        unseen_bad = rng.beta(1, self.effective("bad"), DRAWS)
-        unseen_good = rng.beta(1, 0.8 * self.effective("good"), DRAWS)
-        clustering = len(self.of("good")) / self.effective("good")
+        copy_rng, weight_rng = np.random.default_rng(0).spawn(3)[1].spawn(2)
         plain, strict, lenient = ({method: [] for method in self.methods} for _ in range(3))
-        for share in unseen_good:
-            picks = list(rng.integers(len(self.groups), size=len(self.groups)))
+        for unseen in weight_rng.standard_exponential(DRAWS):
+            picks = list(copy_rng.integers(len(self.groups), size=len(self.groups)))
             copies = {group: picks.count(index) for index, group in enumerate(self.groups)}
+            weights = {group: weight_rng.standard_exponential() for group in self.groups}
             for method in self.methods:
                 plain[method].append(self.rates(self.scores(method), copies)[0])
-                strict[method].append(self.rates(self.scores(method), copies, share)[0])
-                lenient[method].append(self.rates(self.scores(method), copies, None, clustering)[0])
-        return plain, strict, lenient, unseen_bad
+                against, in_favour = self.bounds(method, weights, unseen)
+                strict[method].append(against)
+                lenient[method].append(in_favour)
+        return plain, strict, lenient
 
 
 def messy_table():
@@ -187,20 +219,23 @@ def test_rates_costs_and_sensitivities(options):
             assert tuple(result.missing_both_ways.loc[method, names]) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("options", [{"budget": 0.05}, {"budget": 0.2, "ties": "plain"}])
+@pytest.mark.parametrize(
+    "options", [{"budget": 0.05}, {"budget": 0.2, "ties": "plain"}, {"budget": 0.9}]
+)
 def test_intervals_and_verdicts(options):
     result, checker = both(**options)
-    plain, strict, lenient, unseen = checker.bootstrap()
+    plain, strict, lenient = checker.bootstrap()
     catch = {method: checker.rates(checker.scores(method))[0] for method in checker.methods}
     for method, row in result.table.iterrows():
-        low = limit([(1 - u) * s for u, s in zip(unseen, strict[method], strict=True)], 0.025)
-        missed = [(1 - u) * (1 - p) for u, p in zip(unseen, lenient[method], strict=True)]
-        expected = (max(low, 0), min(1 - limit(missed, 0.025), 1))
+        low = limit([min(draw) for draw in strict[method]], 0.025)
+        high = -limit([-max(draw) for draw in lenient[method]], 0.025, checker.bend(method))
+        expected = (min(max(low, 0), catch[method]), max(min(high, 1), catch[method]))
         assert (row.catch_low, row.catch_high) == pytest.approx(expected)
 
     def lower(a, b):
-        draws = zip(unseen, strict[a], lenient[b], strict=True)
-        return max(limit([(1 - u) * (s - p) - u for u, s, p in draws], 0.025 / 3), -1)
+        draws = zip(strict[a], lenient[b], strict=True)
+        gaps = [min(ours[0] - theirs[0], ours[1] - theirs[1]) for ours, theirs in draws]
+        return min(max(limit(gaps, 0.025 / 3, checker.bend(b)), -1), catch[a] - catch[b])
 
     for a, b in itertools.permutations(checker.methods, 2):
         row, low, high = result.differences.loc[a, b], lower(a, b), -lower(b, a)
@@ -218,8 +253,11 @@ def test_intervals_and_verdicts(options):
             assert row.verdict == "no evidence of a gain"
 
         error = (percentile[1] - percentile[0]) / 2 / NORMAL.inv_cdf(0.975)
-        times = (error * (NORMAL.inv_cdf(0.8) + NORMAL.inv_cdf(1 - 0.025 / 3)) / 0.1) ** 2
-        assert row.bad_items_needed == math.ceil(result.bad_items * max(times, (high - low) / 0.2))
+        rest = max((high - low) / 2 - error * NORMAL.inv_cdf(1 - 0.025 / 3), 0)
+        sampling = error * (NORMAL.inv_cdf(0.8) + NORMAL.inv_cdf(1 - 0.025 / 3))
+        sizes = ((n, n / result.bad_items) for n in itertools.count(1))
+        needed = next(n for n, times in sizes if sampling / math.sqrt(times) + rest / times <= 0.1)
+        assert row.bad_items_needed == needed
         without = result.without_group[a] - result.without_group[b]
         assert row.lowest_without_a_group == pytest.approx(min(without))
         assert row.highest_without_a_group == pytest.approx(max(without))

@@ -37,8 +37,12 @@ def test_weights_equal_copies_even_where_the_threshold_moves_far(seed, decimals,
     weights = rng.poisson(1, (450, 4)).astype(float)
     weights[group[np.argsort(scores)[-60:]], 0] = 40
     weights[group[np.argsort(scores)[:60]], 1] = 40
-    fast = refit.Refit(scores, design).catch_rates(weights, np.zeros(4))[0]
+    fast = refit.Refit(scores, design).held_out(weights)
     assert fast == pytest.approx([by_copying(scores, design, column) for column in weights.T])
+
+    clipped, whole = refit.Refit(scores, design), refit._Tally(scores, design, -np.inf, np.inf)
+    weights, unseen = weights + 0.01, rng.exponential([1, 1, 1, 100], (2, 4))
+    assert clipped.bounds(weights, unseen) == pytest.approx(whole.bounds(weights, unseen)[0])
 
 
 @given(good=st.lists(st.integers(0, 5), min_size=1, max_size=60), budget=st.floats(0.001, 0.999))
@@ -63,5 +67,5 @@ def test_a_weighting_without_bad_items_or_training_items_is_undefined():
     bad = np.array([True, False, False])
     design = Design(bad, np.arange(3), np.array([0, 0, 1]), 0.5, True)
     weights = np.array([[0, 1, 1], [1, 1, 0], [1, 1, 1]], dtype=float).T
-    rates = refit.Refit(np.array([1.0, 0, 0]), design).catch_rates(weights, np.zeros(3))
-    assert rates[0] == pytest.approx([np.nan, np.nan, 1], nan_ok=True)
+    rates = refit.Refit(np.array([1.0, 0, 0]), design).held_out(weights)
+    assert rates == pytest.approx([np.nan, np.nan, 1], nan_ok=True)

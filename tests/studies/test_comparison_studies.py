@@ -31,6 +31,13 @@ def test_verdicts_keep_their_rate_at_the_boundary_where_the_plain_bootstrap_fail
     assert exceeds(measured[f"plain_{verdict}"], 300, 0.025)
 
 
+def test_a_score_is_not_called_better_than_its_own_verdict_on_the_budget():
+    scenario = SCENARIOS["equal, a score and its verdict"]
+    measured = measure_coverage(scenario, 300, 400, repeats=100, draws=200, seed=1)
+    assert not exceeds(measured["better"], 100, 0.025)
+    assert exceeds(measured["plain_better"], 100, 0.025)
+
+
 def test_a_large_gain_is_found_and_a_false_one_ruled_out():
     options = {"repeats": 15, "draws": 400, "seed": 1}
     assert measure_coverage(SCENARIOS["gain of 40, graded"], 300, 880, **options)["better"] == 1

@@ -37,9 +37,9 @@ def compare_verifiers(
     """Compare the shares of bad items that verifiers catch, at one budget for false rejections.
 
     Thresholds are fitted on all folds but one and scored on that one. Intervals come from
-    bootstrap draws of whole groups, each of which refits the thresholds. They are approximate,
-    and assume that groups are independent and that a higher score never makes an item less likely
-    to be bad.
+    Bayesian bootstrap draws of whole groups, each of which refits the thresholds. They are
+    approximate, and assume that groups are independent and that a higher score never makes an item
+    less likely to be bad.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ def compare_verifiers(
     seed : int
         Fixes the folds and the draws.
     draws : int
-        The number of bootstrap draws.
+        The number of draws, of the Bayesian bootstrap and of the plain one beside it.
     false_alarm : float
         The chance that any of the intervals on differences misses.
     gain : float

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from verifier_ledger.comparison.intervals import Bootstrap
 from verifier_ledger.comparison.planner import POWER, standard_error_of, times_to_detect
@@ -27,6 +28,19 @@ def verdict(low: float, high: float, gain: float) -> str:
     return RULED_OUT if high < gain else NO_EVIDENCE
 
 
+def _times_needed(
+    interval: tuple[float, float], plain: tuple[float, float], each: float, settings: Settings
+) -> float:
+    """Return the factor on the study's size at which a pair would show a true `gain`.
+
+    Sampling error shrinks as the root of the size, and the rest of the width as the size itself.
+    """
+    error = standard_error_of(*plain, settings.false_alarm)
+    rest = max((interval[1] - interval[0]) / 2 + error * float(ndtri(each / 2)), 0) / settings.gain
+    root = math.sqrt(times_to_detect(error, settings.gain, POWER, each))
+    return ((root + math.sqrt(root**2 + 4 * rest)) / 2) ** 2
+
+
 def paired_differences(
     catch_rates: "pd.Series[float]",
     draws: Bootstrap,
@@ -47,12 +61,7 @@ def paired_differences(
     def row(a: int, b: int) -> tuple[object, ...]:
         interval = (low[a, b], -low[b, a])
         percentile = (plain[a, b], 0.0 - plain[b, a])
-        error = standard_error_of(*percentile, settings.false_alarm)
-        # Sampling error shrinks as the root of the size, and the padding as the size itself.
-        times = max(
-            times_to_detect(error, settings.gain, POWER, each),
-            (interval[1] - interval[0]) / 2 / settings.gain,
-        )
+        times = _times_needed(interval, percentile, each, settings)
         gaps = left_out[a] - left_out[b]
         leaning = (np.nan, np.nan, None)
         if len(gaps):

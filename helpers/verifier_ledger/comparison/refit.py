@@ -1,11 +1,11 @@
-"""Held-out catch rates under many weightings of the groups, with every threshold refitted.
+"""Catch rates under many weightings of the groups, with every threshold refitted.
 
 A bootstrap draw and a left-out group are both weightings. The counts of items by fold and score
 are linear in the weights, so one sparse product serves a whole block of weightings.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +13,9 @@ from scipy import sparse
 
 from verifier_ledger.comparison.thresholds import ROUNDING, Design, Flags, Floats, Integers
 
+Rule = Callable[..., tuple[Floats, Flags]]
+
 BLOCK_CELLS = 2_000_000
-# A lenient refit rejects all ties if that exceeds the budget by at most this many standard errors.
-LEEWAY = 1.5
 
 
 def blocks(columns: int, rows: int) -> Iterator[slice]:
@@ -34,8 +34,6 @@ class _Tally:
     def __init__(self, scores: Floats, design: Design, floor: float, ceiling: float) -> None:
         self.design = design
         good = scores[~design.bad]
-        clustering = len(good) / design.effective_items(~design.bad)
-        self.variance = clustering * design.budget * (1 - design.budget)
         self.cut_above, self.cut_below = bool(ceiling < good.max()), bool(floor > good.min())
         # Good items cannot tell apart the scores above their highest, so those form one level.
         scores = np.clip(np.where(scores > good.max(), np.inf, scores), floor, ceiling)
@@ -53,45 +51,74 @@ class _Tally:
         shape = (self.design.folds * size, self.design.groups)
         return sparse.csc_array((np.ones(len(group)), (cell, group)), shape=shape)
 
-    def catch_rates(self, weights: Floats, unseen: Floats) -> tuple[Floats, Flags]:
-        """Return the rates of `Refit.catch_rates`, and the weightings that clipping has spoilt."""
-        rates, spoilt = np.empty((3, len(unseen))), np.empty(len(unseen), dtype=bool)
-        for block in blocks(weights.shape[1], self.bad.shape[0]):
-            rates[:, block], spoilt[block] = self._block(weights[:, block], unseen[block])
-        return rates, spoilt
+    def _counts(self, counter: sparse.csc_array, weights: Floats) -> Floats:
+        return np.asarray(counter @ weights).reshape(self.design.folds, -1, weights.shape[1])
 
-    def _block(self, weights: Floats, unseen: Floats) -> tuple[Floats, Flags]:
-        design, columns = self.design, weights.shape[1]
-        good = np.asarray(self.good @ weights).reshape(design.folds, -1, columns).cumsum(axis=1)
-        bad = np.asarray(self.bad @ weights).reshape(design.folds, -1, columns).cumsum(axis=1)
+    def _fit(
+        self, good: Floats, allowed: Floats, near: Floats | float = 0.0
+    ) -> tuple[Integers, Floats, Flags]:
+        """Return each column's threshold level and tie chance, and whether clipping spoilt them.
+
+        `good` holds the weight at or above each level, and `allowed` the weight to reject. Even
+        plain ties are randomised at a level whose weight in `good` is below `near`.
+        """
+        column = np.arange(len(allowed))
+        level = np.minimum((good <= allowed + ROUNDING).sum(axis=0), self.levels - 1)
+        above = np.where(level > 0, good[level - 1, column], 0.0)
+        chance = ((allowed - above) / np.maximum(good[level, column] - above, ROUNDING)).clip(0, 1)
+        spoilt = (self.cut_above & (level == 0)) | (self.cut_below & (level == self.levels - 1))
+        return level, chance * (self.design.randomise_ties | (good[level, column] < near)), spoilt
+
+    def held_out(self, weights: Floats) -> tuple[Floats, Flags]:
+        """Return `Refit.held_out`, and the weightings that clipping has spoilt."""
+        good, bad = (self._counts(side, weights).cumsum(axis=1) for side in (self.good, self.bad))
         training = good.sum(axis=0) - good
-        total, bad_total = training[:, -1], bad[:, -1].sum(axis=0)
-        fold, column = np.arange(design.folds)[:, None], np.arange(columns)
-        caught, spoilt = np.empty((3, columns)), np.zeros(columns, dtype=bool)
-        for row, share in enumerate((np.zeros(columns), unseen)):
-            extra = total * share / (1 - share)
-            allowed = design.budget * (total + extra)
-            within = training <= (allowed - extra + ROUNDING)[:, None]
-            level = np.minimum(within.sum(axis=1), self.levels - 1)
-            spoilt |= self.cut_above & (level == 0).any(axis=0)
-            spoilt |= self.cut_below & (level == self.levels - 1).any(axis=0)
-            above = np.where(level > 0, training[fold, level - 1, column] + extra, 0.0)
-            tied = np.maximum(training[fold, level, column] + extra - above, ROUNDING)
-            chance = design.randomise_ties * np.maximum(allowed - above, 0.0) / tied
-            sure, at_most = bad[fold, 2 * level, column], bad[fold, 2 * level + 1, column]
-            caught[row] = (sure + chance * (at_most - sure)).sum(axis=0)
-            if row == 0:
-                near = above + tied <= allowed + LEEWAY * np.sqrt(self.variance * total)
-                caught[2] = (sure + np.where(near, 1, chance) * (at_most - sure)).sum(axis=0)
-        defined = (total > 0).all(axis=0) & (bad_total > 0)
-        return caught / np.where(defined, bad_total, np.nan), spoilt
+        caught, spoilt = np.zeros(weights.shape[1]), np.zeros(weights.shape[1], dtype=bool)
+        for others, own in zip(training, bad, strict=True):
+            level, chance, clipped = self._fit(others, self.design.budget * others[-1])
+            caught += _caught(own, level, chance)
+            spoilt |= clipped
+        total = bad[:, -1].sum(axis=0)
+        defined = (training[:, -1] > 0).all(axis=0) & (total > 0)
+        return caught / np.where(defined, total, np.nan), spoilt
+
+    def bounds(self, weights: Floats, unseen: Floats) -> tuple[Floats, Flags]:
+        """Return `Refit.bounds`, and the weightings that clipping has spoilt."""
+        good, bad = (
+            self._counts(side, weights).sum(axis=0).cumsum(axis=0) for side in (self.good, self.bad)
+        )
+        (unseen_good, unseen_bad), reach = unseen, self.design.reach * good[-1]
+        allowed, wider = self.design.budget * np.array([good[-1], good[-1] + unseen_good])
+        rules = (
+            self._fit(good + unseen_good, wider),
+            self._fit(good, allowed),
+            self._fit(good, wider, near=wider + reach),
+            self._fit(good, allowed, near=allowed + reach),
+        )
+        on_top, missed, underneath, found = (rule[:2] for rule in rules)
+        strict = (
+            _caught(bad, *on_top, gap_ties=True) / bad[-1],
+            _caught(bad, *missed) / (bad[-1] + unseen_bad),
+        )
+        lenient = (
+            np.where(wider >= good[-1], 1.0, _caught(bad, *underneath) / bad[-1]),
+            (_caught(bad, *found) + unseen_bad) / (bad[-1] + unseen_bad),
+        )
+        return np.array([strict, lenient]), np.any([rule[2] for rule in rules], axis=0)
+
+
+def _caught(bad: Floats, level: Integers, chance: Floats, gap_ties: bool = False) -> Floats:
+    """Return the weight of bad items rejected. With `gap_ties`, those just under a level tie."""
+    column = np.arange(len(level))
+    sure, at_most = bad[2 * level, column], bad[2 * level + 1 + gap_ties, column]
+    return np.asarray(sure + chance * (at_most - sure))
 
 
 class Refit:
     """Refits one method's thresholds under any weights on the groups."""
 
     def __init__(self, scores: Floats, design: Design) -> None:
-        self._scores, self._design = scores, design
+        self.scores, self._design = scores, design
         good = np.sort(scores[~design.bad])[::-1]
         rank = design.budget * len(good)
         clustering = len(good) / design.effective_items(~design.bad)
@@ -104,16 +131,41 @@ class Refit:
 
     @cached_property
     def _whole(self) -> _Tally:
-        return _Tally(self._scores, self._design, -np.inf, np.inf)
+        return _Tally(self.scores, self._design, -np.inf, np.inf)
 
-    def catch_rates(self, weights: Floats, unseen: Floats) -> Floats:
-        """Return plain, strict and lenient held-out catch rates for each column of `weights`.
+    def held_out(self, weights: Floats) -> Floats:
+        """Return the held-out catch rate for each column of `weights`.
 
-        The strict refit hands a share `unseen` of every training set to an extra good item at the
-        top score. The lenient one is given `LEEWAY` at ties. A weighting with no bad item, or with
-        no good item to train on, gives NaN.
+        A weighting with no bad item, or with no good item to train on, gives NaN.
         """
-        rates, spoilt = self._near.catch_rates(weights, unseen)
+        return self._exactly(_Tally.held_out, weights)
+
+    def bounds(self, weights: Floats, unseen: Floats) -> Floats:
+        """Return strict and lenient catch rates with one unseen item, and no fold held out.
+
+        Each has a row for a good unseen item and one for a bad, whose weights are the rows of
+        `unseen`, and a column for each column of the positive `weights`.
+
+        Strict: the good item ties with the top score, and each bad item with the lowest good one
+        at or above it. The bad item is missed. Lenient: the good item lies below every score, and
+        the bad one is caught. Even plain ties are randomised near the budget, where that rule's
+        catch rate jumps.
+        """
+        return self._exactly(_Tally.bounds, weights, unseen)
+
+    def _exactly(self, rates_of: Rule, *columns: Floats) -> Floats:
+        """Apply `rates_of` to the clipped scores, and to the whole ones where that falls short."""
+        rates, spoilt = _in_blocks(rates_of, self._near, columns)
         if spoilt.any():
-            rates[:, spoilt] = self._whole.catch_rates(weights[:, spoilt], unseen[spoilt])[0]
+            again = [array[..., spoilt] for array in columns]
+            rates[..., spoilt] = _in_blocks(rates_of, self._whole, again)[0]
         return rates
+
+
+def _in_blocks(rates_of: Rule, tally: _Tally, columns: Sequence[Floats]) -> tuple[Floats, Flags]:
+    parts = [
+        rates_of(tally, *(array[..., block] for array in columns))
+        for block in blocks(columns[0].shape[-1], tally.bad.shape[0])
+    ]
+    rates, spoilt = zip(*parts, strict=True)
+    return np.concatenate(rates, axis=-1), np.concatenate(spoilt)

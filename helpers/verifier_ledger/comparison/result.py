@@ -107,11 +107,12 @@ class VerifierComparison(Result):
             if row["high"] < 0:
                 finding += f", and {baseline} is better"
         else:
-            finding = (
-                f"no evidence of a gain, and too few items to rule out {gain}. Detecting one "
-                f"would take roughly {row['bad_items_needed']:,} bad items, and good ones in "
-                "proportion"
-            )
+            finding = f"no evidence of a gain, and too few items to rule out {gain}"
+            if row["bad_items_needed"] > self.bad_items:
+                finding += (
+                    f". Detecting one would take roughly {row['bad_items_needed']:,} bad items, "
+                    "and good ones in proportion"
+                )
         return (
             f"The difference is {in_points(row['difference'])} points "
             f"({100 * (1 - self.settings.false_alarm):g}% interval {in_points(row['low'])} to "

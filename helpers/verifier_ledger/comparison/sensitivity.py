@@ -22,7 +22,7 @@ def leave_groups_out(refits: Sequence[Refit], design: Design) -> tuple[Integers,
     for block in blocks(len(left_out), design.groups):
         weights = (np.arange(design.groups)[:, None] != left_out[block]).astype(float)
         for method, refit in enumerate(refits):
-            rates[method, block] = refit.catch_rates(weights, np.zeros(weights.shape[1]))[0]
+            rates[method, block] = refit.held_out(weights)
     return left_out, rates
 
 

@@ -108,6 +108,11 @@ def collect_notes(
             f"Too few good items to fit the budget closely: one threshold rests on {training:,}, "
             "so expect more false rejections than the budget allows."
         )
+    if not design.randomise_ties:
+        notes.append(
+            "With plain ties, a catch rate jumps where a method's own false-rejection rate crosses "
+            "the budget. Just above such a jump, an interval can miss more often than stated."
+        )
     if guarantee.threshold is None:
         notes.append(guarantee.sentence)
     if design.groups > MOST_LEFT_OUT:

@@ -41,6 +41,12 @@ def yes_no(catch_rate: float, own_rate: float) -> Judge:
     )
 
 
+def blurred(judge: Judge) -> Judge:
+    """The same yes/no judge, with a little noise on its scores, so that no two of them tie."""
+    # The noise's far digits serve as a uniform draw that says nothing of the item.
+    return Judge(lambda noise, bad: judge.score(noise, bad) + noise * 1e6 % 0.1, judge.catch_rate)
+
+
 def misleading(rate: float) -> Judge:
     """A judge that flags all bad items, but gives more than the budget of good ones a top score."""
     return Judge(lambda noise, bad: np.where(bad, 1.0, 2.0 * (noise > -ndtri(rate))), 0.0)
@@ -77,6 +83,8 @@ SCENARIOS = {
     "equal, graded and yes/no": Scenario([graded(0.5), yes_no(0.5, 0.05)]),
     "equal, harsh and lenient": Scenario([yes_no(0.45, 0.10), yes_no(0.45, 0.03)]),
     "equal, one on the budget": Scenario([yes_no(0.5, 0.02), yes_no(0.5, BUDGET)]),
+    "equal, blurred on the budget": Scenario([yes_no(0.7, 0.01), blurred(yes_no(0.7, BUDGET))]),
+    "equal, a score and its verdict": Scenario([graded(0.7), yes_no(0.7, BUDGET)], agreement=1),
     "equal, six judges": Scenario([graded(0.5), yes_no(0.5, 0.08)] * 3),
     "gain of 10, rarely disagree": Scenario([yes_no(0.6, 0.01), yes_no(0.5, 0.01)], agreement=1),
     "gain of 10, groups of three": Scenario([graded(0.6), graded(0.5)], group_size=3),
@@ -94,7 +102,7 @@ def resample(
 
 
 def difference_limits(draws: Bootstrap) -> tuple[Floats, Floats]:
-    """Return the padded and the plain lower limits on every method minus every other."""
+    """Return our lower limits and the plain ones on every method minus every other."""
     methods = range(len(draws.plain))
     tail = FALSE_ALARM / 2 / count_comparisons(len(methods), None)
     return (

@@ -12,6 +12,7 @@ from verifier_ledger.comparison.thresholds import (
     Integers,
     fit_threshold,
     held_out_rejections,
+    in_sample_catch_rate,
     rejections,
 )
 from verifier_ledger.studies.comparison_coverage import (
@@ -48,8 +49,7 @@ class Pool:
 
     def catch_rate(self, method: int, items: Integers | slice = slice(None)) -> float:
         """Return the catch rate on `items` of the threshold that is fitted on them."""
-        scores, bad = self.scores[method, items], self.bad[items]
-        return float(rejections(scores[bad], *fit_threshold(scores[~bad], BUDGET)).mean())
+        return in_sample_catch_rate(self.scores[method, items], self.bad[items], BUDGET)
 
 
 def measure_power(
