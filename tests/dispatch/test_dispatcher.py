@@ -2,13 +2,16 @@ import copy
 import json
 import pickle
 import re
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from verifier_ledger.dispatch import SSV, GuardedDispatcher, replay
+from verifier_ledger.dispatch import SSV, GuardedDispatcher, best_of_n, replay
 from verifier_ledger.errors import InputError
 from verifier_ledger.tables import read_dispatch
 
@@ -69,6 +72,46 @@ def test_a_check_that_raises_leaves_the_dispatcher_usable(kind, error):
         dispatcher.verify_batch([0.5, 0.5], lambda _: [1])
     assert dispatcher.pending == ()
     assert dispatcher.verify(0.5, lambda: 1) is True
+
+
+@pytest.mark.parametrize("labels", [{0: True, 1: False}, {True, False}, None])
+def test_a_batch_of_labels_must_be_in_order(kind, labels):
+    with pytest.raises(InputError, match="list of labels"):
+        kind(0.1, 0.1).verify_batch([0.5, 0.5], lambda _: labels)
+
+
+def test_threads_lose_no_round_and_save_whole_states(kind, calibrated, tmp_path):
+    weak, good = calibrated(1600)
+    dispatcher = kind(0.2, 0.2, log=tmp_path / "log.csv")
+
+    def work(row):
+        if row % 100 == 0:
+            dispatcher.save(tmp_path / "state.json")
+            assert kind.load(tmp_path / "state.json").rounds <= dispatcher.rounds
+        return dispatcher.verify(weak[row], lambda: good[row], problem_id=row)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            verdicts = list(pool.map(work, range(1600)))
+    finally:
+        sys.setswitchinterval(interval)
+    log = pd.read_csv(tmp_path / "log.csv").sort_values("problem_id")
+    assert sorted(log["round"]) == list(range(1600))
+    assert (log["verdict"] == "accept").tolist() == verdicts
+    assert log["strong"].count() == dispatcher.strong_calls < 1600
+    assert dispatcher.pending == ()
+
+
+def test_threads_check_side_by_side_and_count_their_own_calls(kind):
+    dispatcher, both_checking = kind(0.1, 0.1), threading.Barrier(2, timeout=30)
+
+    def choose(_):
+        return best_of_n(dispatcher, [0.5], float, lambda _: both_checking.wait() >= 0)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert [chosen.strong_calls for chosen in pool.map(choose, range(2))] == [1, 1]
 
 
 @pytest.mark.parametrize("label", ["fail", None, 0.5, float("nan"), 2, np.array([1, 0])])
@@ -152,6 +195,7 @@ def test_state_stops_growing_and_resumes_once_its_window_is_full(kind, calibrate
         (lambda text: text[:100], "not JSON"),
         (lambda text: "[]", "not a saved dispatcher"),
         (lambda text: json.dumps(json.loads(text) | {"version": 2}), "Upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": "1"}), "changed"),
         (lambda text: text.replace('"alpha": 0.3', '"alpha": 0.4'), "checksum"),
     ],
 )
@@ -196,6 +240,7 @@ def test_the_log_keeps_names_and_abandoned_rounds(tmp_path):
         (lambda text: "weak,strong\n0.5,1\n", "not a dispatcher log"),
         (lambda text: text[:-4], "cut short"),
         (lambda text: text[:-2] + "11\n", "Upgrade"),
+        (lambda text: text + ",,,,,,,\n", "Mend that row"),
     ],
 )
 def test_a_file_that_cannot_be_continued_is_left_alone(tmp_path, change, message):
@@ -205,6 +250,19 @@ def test_a_file_that_cannot_be_continued_is_left_alone(tmp_path, change, message
     with pytest.raises(InputError, match=message):
         SSV(0.1, 0.1, log=path)
     assert path.read_text() == text
+
+
+def test_a_log_that_fails_keeps_the_ticket_and_one_that_was_moved_starts_again(tmp_path):
+    path = tmp_path / "log.csv"
+    ssv = SSV(0.1, 0.1, log=path)
+    ticket = ssv.submit(0.5)
+    path.unlink()
+    path.mkdir()
+    with pytest.raises(OSError, match=r"log\.csv"):
+        ssv.resolve(ticket, True)
+    path.rmdir()
+    ssv.resolve(ticket, True)
+    assert read_dispatch(path)["strong"].tolist() == [1]
 
 
 def test_the_how_to_page_runs(root, tmp_path, monkeypatch):

@@ -1,8 +1,10 @@
 """What both dispatchers share: the coin, late labels, the log and saved state."""
 
 import random
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence, Sized
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -41,7 +43,8 @@ _Round = tuple[float, Route, Context, str | None]
 class Dispatcher(ABC):
     """Decides for each candidate whether to trust its weak score or pay for the strong check.
 
-    The base of `SSV` and `GuardedDispatcher`. Use one from one thread at a time.
+    The base of `SSV` and `GuardedDispatcher`. Threads may share one: their strong checks run side
+    by side, and count as labels that arrive late.
     """
 
     def __init__(self, alpha: float, beta: float, seed: int, log: str | Path | None) -> None:
@@ -54,6 +57,14 @@ class Dispatcher(ABC):
         self._rules: dict[Context, Rule] = {}
         self._pending: dict[int, _Round] = {}
         self._log = None if log is None else Log(log)
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return deepcopy({name: part for name, part in vars(self).items() if name != "_lock"})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     @abstractmethod
     def _new_rule(self) -> Rule: ...
@@ -122,7 +133,8 @@ class Dispatcher(ABC):
             One score for each candidate.
         strong : callable
             Takes the positions in the batch that need a check, and returns their labels in that
-            order. If it raises, those rounds are abandoned and the error passes on to you.
+            order. If it raises, those rounds are abandoned and the error passes on to you. The
+            batch's other verdicts still count toward the error rates: `submit` lets you keep them.
         contexts, problem_ids : sequence, optional
             One for each candidate, as in `verify`.
 
@@ -144,7 +156,7 @@ class Dispatcher(ABC):
         ]
         asked = [place for place, ticket in enumerate(tickets) if ticket.needs_label]
         try:
-            labels = [inputs.strong_label(label) for label in strong(asked[:])] if asked else []
+            labels = inputs.strong_labels(strong(asked[:])) if asked else []
             checks.same_length(positions=asked, labels=labels)
         except BaseException:
             for place in asked:
@@ -167,18 +179,19 @@ class Dispatcher(ABC):
         """
         weak, context = inputs.weak_score(weak), inputs.context_name(context)
         problem = None if problem_id is None else str(problem_id)
-        rule = self._rules.get(context) or self._rules.setdefault(context, self._new_rule())
-        route = rule.route(weak)
-        number = self.rounds
-        self.rounds += 1
-        if self._coins.random() < route.probability:
-            self.strong_calls += 1
-            rule.hold(route)
-            self._pending[number] = (weak, route, context, problem)
-            return Ticket(number, None, route.probability, problem)
-        rule.skip(weak, route)
-        accepted = route.lean == ACCEPT
-        self._record(number, (weak, route, context, problem), None, accepted)
+        with self._lock:
+            rule = self._rules.get(context) or self._rules.setdefault(context, self._new_rule())
+            route = rule.route(weak)
+            number = self.rounds
+            self.rounds += 1
+            if self._coins.random() < route.probability:
+                self.strong_calls += 1
+                rule.hold(route)
+                self._pending[number] = (weak, route, context, problem)
+                return Ticket(number, None, route.probability, problem)
+            rule.skip(weak, route)
+            accepted = route.lean == ACCEPT
+            self._record(number, (weak, route, context, problem), None, accepted)
         return Ticket(number, accepted, route.probability, problem)
 
     def resolve(self, ticket: Ticket | int, strong: object) -> bool:
@@ -197,10 +210,9 @@ class Dispatcher(ABC):
             The verdict, which is the label.
         """
         good = inputs.strong_label(strong)
-        number, waiting = self._take(ticket)
-        weak, route, context, _ = waiting
-        self._rules[context].learn(weak, route, good)
-        self._record(number, waiting, int(good), good)
+        with self._lock:
+            weak, route, context, _ = self._settle(ticket, good)
+            self._rules[context].learn(weak, route, good)
         return good
 
     def abandon(self, ticket: Ticket | int) -> None:
@@ -211,32 +223,36 @@ class Dispatcher(ABC):
         ticket : Ticket or int
             The ticket that asked for the label, or its ``round``.
         """
-        self._record(*self._take(ticket), None, None)
+        with self._lock:
+            self._settle(ticket, None)
 
     @property
     def pending(self) -> tuple[Ticket, ...]:
         """The tickets that wait for a label, oldest first."""
-        return tuple(
-            Ticket(number, None, route.probability, problem)
-            for number, (_, route, _, problem) in self._pending.items()
-        )
+        with self._lock:
+            return tuple(
+                Ticket(number, None, route.probability, problem)
+                for number, (_, route, _, problem) in self._pending.items()
+            )
 
     def thresholds(self, context: Context = None) -> tuple[float, float]:
         """Return the scores ``(reject_below, accept_above)`` between which all are checked."""
-        return self._rule_of(context).thresholds
+        with self._lock:
+            return (self._rules.get(inputs.context_name(context)) or self._new_rule()).thresholds
 
     def save(self, path: str | Path) -> None:
         """Write the whole state, pending tickets included, as JSON. The write is atomic."""
-        state: dict[str, Any] = {
-            "dispatcher": type(self).__name__,
-            "settings": self._settings(),
-            "rounds": self.rounds,
-            "strong_calls": self.strong_calls,
-            "coins": self._coins.getstate(),
-            "rules": [[context, rule.state()] for context, rule in self._rules.items()],
-            "pending": list(self._pending.items()),
-        }
-        write_state(path, state)
+        with self._lock:
+            state: dict[str, Any] = {
+                "dispatcher": type(self).__name__,
+                "settings": self._settings(),
+                "rounds": self.rounds,
+                "strong_calls": self.strong_calls,
+                "coins": self._coins.getstate(),
+                "rules": [[context, rule.state()] for context, rule in self._rules.items()],
+                "pending": list(self._pending.items()),
+            }
+            write_state(path, state)
 
     @classmethod
     def load(cls, path: str | Path, *, log: str | Path | None = None) -> Self:
@@ -264,17 +280,16 @@ class Dispatcher(ABC):
             self._pending[number] = (weak, Route(*route), context, problem)
         return self
 
-    def _rule_of(self, context: Context) -> Rule:
-        return self._rules.get(inputs.context_name(context)) or self._new_rule()
-
-    def _take(self, ticket: Ticket | int) -> tuple[int, _Round]:
+    def _settle(self, ticket: Ticket | int, good: bool | None) -> _Round:
         number = ticket.round if isinstance(ticket, Ticket) else checks.whole("ticket", ticket)
         if number not in self._pending:
             raise InputError(
                 f"Round {number} is not waiting for a label: it was never sent to the strong "
                 "check, or is already resolved or abandoned."
             )
-        return number, self._pending.pop(number)
+        # The log comes first, so that the ticket is kept if it cannot be written.
+        self._record(number, self._pending[number], None if good is None else int(good), good)
+        return self._pending.pop(number)
 
     def _record(self, number: int, entry: _Round, label: int | None, accepted: bool | None) -> None:
         if self._log is not None:

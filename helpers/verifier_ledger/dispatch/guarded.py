@@ -35,7 +35,7 @@ class GuardedDispatcher(Dispatcher):
 
     It starts by checking everything. Each label earns a little room for error, and a candidate
     goes unchecked only while random probes prove that room is left. So it saves nothing until it
-    has seen about ``12 / alpha`` bad or ``12 / beta`` good candidates.
+    has seen about ``7 / alpha`` bad or ``7 / beta`` good candidates.
 
     Parameters
     ----------
@@ -86,6 +86,7 @@ class GuardedRule:
         self.targets = np.array([alpha, beta])
         self.level = math.log(2 / false_alarm)
         self.log_wealth = np.log([PRIOR, PRIOR])
+        self.lowest = self.log_wealth.copy()  # since the last plan
         self.settled = 0
         self.next_plan = PLAN_EVERY[0]
         self.scores, self.outcomes = np.zeros(WINDOW), np.zeros(WINDOW)
@@ -116,6 +117,7 @@ class GuardedRule:
 
     def hold(self, route: Route) -> None:
         if route.lean != UNSURE:
+            self.lowest = np.minimum(self.lowest, self.log_wealth)
             self.log_wealth += self.payoffs[route][PENDING]
 
     def learn(self, weak: float, route: Route, good: bool) -> None:
@@ -129,6 +131,7 @@ class GuardedRule:
     def state(self) -> dict[str, Any]:
         return {
             "log_wealth": self.log_wealth.tolist(),
+            "lowest": self.lowest.tolist(),
             "settled": self.settled,
             "next_plan": self.next_plan,
             "scores": self.scores[: self.settled].tolist(),
@@ -138,7 +141,7 @@ class GuardedRule:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.log_wealth = np.array(state["log_wealth"])
+        self.log_wealth, self.lowest = np.array(state["log_wealth"]), np.array(state["lowest"])
         self.settled, self.next_plan = state["settled"], state["next_plan"]
         self.scores[: self.settled] = state["scores"]
         self.outcomes[: self.settled] = state["outcomes"]
@@ -153,14 +156,16 @@ class GuardedRule:
         soonest, latest = PLAN_EVERY
         self.next_plan = self.settled + min(max(self.settled // 24, soonest), latest)
         bins = plan.fit_bins(self.scores[: self.settled], self.outcomes[: self.settled])
-        lean, rate = plan.plan(bins, self.log_wealth, self.targets, self.level, self.settled)
+        # Planning from the low point leaves room for the probes that will be pending at once.
+        lowest, self.lowest = np.minimum(self.lowest, self.log_wealth), self.log_wealth.copy()
+        lean, rate = plan.plan(bins, lowest, self.targets, self.level, self.settled)
         routes = map(Route, lean.tolist(), rate.tolist(), bins.risk.tolist())
         self._adopt(bins.edges.tolist(), list(routes))
 
     def _adopt(self, edges: list[float], routes: list[Route]) -> None:
-        self.edges, self.routes = edges, routes
         leaning = [CHECK, *(route for route in routes if route.lean != UNSURE)]
-        self.payoffs = dict(zip(leaning, self._payoffs(leaning), strict=True))
+        payoffs = dict(zip(leaning, self._payoffs(leaning), strict=True))
+        self.edges, self.routes, self.payoffs = edges, routes, payoffs
 
     def _payoffs(self, routes: list[Route]) -> Array:
         return log_payoffs(self.targets, *np.array(routes).T)

@@ -1,5 +1,6 @@
 """Checks on what a dispatcher is given."""
 
+from collections.abc import Iterable, Mapping, Set
 from numbers import Integral, Real
 from typing import Any
 
@@ -57,6 +58,16 @@ def strong_label(label: Any) -> bool:
     if isinstance(label, int | Real | np.bool_) and label in (0, 1):
         return bool(label)
     raise InputError(f"A strong label must be True, False, 1 or 0, not {label!r}.")
+
+
+def strong_labels(labels: object) -> list[bool]:
+    """Return a batch's labels. A dict would give its keys, and a set has no order."""
+    if not isinstance(labels, Iterable) or isinstance(labels, Mapping | Set):
+        raise InputError(
+            "strong must return a list of labels in the order of the positions that it was given, "
+            f"not a {type(labels).__name__}."
+        )
+    return [strong_label(label) for label in labels]
 
 
 def context_name(context: object) -> Context:

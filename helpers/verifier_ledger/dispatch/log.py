@@ -31,20 +31,27 @@ class Log:
             file.seek(0)
             if file.readline(len(HEADER) + 2).rstrip() != HEADER.encode():
                 raise InputError(
-                    f"{self.path} is not a dispatcher log of version {VERSION}, and was left as "
-                    "it is. Name a new file."
+                    f"{self.path} is not a dispatcher log as one was written: its first line is "
+                    f"not {HEADER!r}. It was left as it is. Name a new file."
                 )
             file.seek(-32, os.SEEK_END)
             tail = file.read()
             if not tail.endswith(b"\n"):
-                raise InputError(f"{self.path}: the last row is cut short. Mend or delete it.")
-            if tail.rsplit(b",", 1)[-1].strip() not in (b"log_version", b"%d" % VERSION):
+                raise InputError(
+                    f"{self.path}: the last row has no line break, so it may be cut short. "
+                    "Finish or delete that row."
+                )
+            version = tail.rsplit(b",", 1)[-1].strip()
+            if version not in (b"log_version", b"%d" % VERSION):
+                remedy = "Upgrade verifier-ledger" if version.isdigit() else "Mend that row"
                 raise InputError(
                     f"{self.path}: the last row's log_version is not {VERSION}. "
-                    "Upgrade verifier-ledger, or name a new file."
+                    f"{remedy}, or name a new file."
                 )
 
     def append(self, *cells: object) -> None:
         """Write one row: the cells of `HEADER` but for the version. None is a blank."""
         with self.path.open("a", encoding="utf-8", newline="") as file:
+            if file.tell() == 0:  # the log was moved away or emptied, as log rotation does
+                file.write(f"{HEADER}\n")
             csv.writer(file, lineterminator="\n").writerow((*cells, VERSION))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -77,15 +76,21 @@ def best_of_n(
     >>> best_of_n(SSV(0.05, 0.05), [41, 42, 43], lambda x: 0.5, lambda x: x == 42).candidate
     42
     """
-    calls_before, tried, accepted = dispatcher.strong_calls, 0, False
+    tried, checked, accepted = 0, 0, False
+
+    def check() -> object:
+        nonlocal checked  # counted here, since other threads may share the dispatcher
+        checked += 1
+        return strong(candidate)
+
     for candidate in islice(candidates, checks.whole("n", n, 1)):
         tried += 1
-        accepted = dispatcher.verify(weak(candidate), partial(strong, candidate), context=context)
+        accepted = dispatcher.verify(weak(candidate), check, context=context)
         if accepted:
             break
     if tried == 0:
         raise InputError("candidates is empty: there is nothing to choose from.")
-    return Selection(candidate, accepted, tried, dispatcher.strong_calls - calls_before)
+    return Selection(candidate, accepted, tried, checked)
 
 
 def step_by_step(

@@ -8,12 +8,11 @@ from scipy.optimize import isotonic_regression
 from verifier_ledger.dispatch.rule import ACCEPT, REJECT, UNSURE
 from verifier_ledger.dispatch.wealth import BAD, GOOD, STAKES, Array, factors
 
-# These were chosen on simulated streams alone: binormal scores, AUC 0.65 to 0.97, some tied.
-CUSHION = 1.3  # log wealth kept above the level, so that one error seldom shuts the gate
-HORIZON = 0.3  # a surplus is spent over this share of the rounds so far
-STAKE_SCALE = 1.8  # the planned stake, times the root of the errors allowed so far
-TOP_STAKE = 0.5
-FADE = 10.0  # how fast stakes above the planned one stop counting toward the surplus
+# These were chosen on simulated streams alone: binormal scores, AUC 0.62 to 0.97, some tied.
+CUSHION = 1.4  # log wealth kept above the level, so that one error seldom shuts the gate
+HORIZON = 0.2  # a surplus is spent over this share of the rounds so far,
+HORIZON_ERRORS = 2  # plus the rounds that it takes to earn room for this many errors
+STAKE_SCALE = 2.15  # the planned stake, times the root of the errors allowed so far
 SKEW = 0.5  # extra probes, in stakes, because rare errors are noisier than a normal law says
 LEAST_RATE = 0.01  # keeps a log's inverse weights at or under 100
 
@@ -61,8 +60,7 @@ def _probe_rates(error: Array, cutoff: Array, stake: float) -> Array:
     """Return the check rate that best trades the price of a check against the noise it removes."""
     margin = np.maximum(cutoff - error, 1e-12)
     rate = np.sqrt(stake * error * (1 - error) / (2 * margin))
-    rate = np.maximum(rate + SKEW * stake * (1 - error), -np.expm1(-stake))
-    return np.asarray(np.clip(rate, LEAST_RATE, 1))
+    return np.asarray(np.clip(rate + SKEW * stake * (1 - error), LEAST_RATE, 1))
 
 
 def _growth(error: Array, rate: Array, stake: float, target: float) -> Array:
@@ -79,13 +77,13 @@ def _side(
     """Return one side's check rate in each band, and the worth of leaning that way there."""
     income = target * float(mass @ error)
     # Large stakes pay off early and need many probes; the best one falls as the stream grows.
-    stake = min(STAKE_SCALE / np.sqrt(income * rounds), TOP_STAKE)
-    lasting = log_wealth - FADE * np.maximum(np.log(STAKES / stake), 0) ** 2
-    surplus = np.logaddexp.reduce(lasting) - level - CUSHION
+    stake = min(STAKE_SCALE / np.sqrt(income * rounds), STAKES[0])
+    surplus = np.logaddexp.reduce(log_wealth) - level - CUSHION
+    horizon = HORIZON * rounds + HORIZON_ERRORS / income
     growth = _growth(error, _probe_rates(error, _CUTOFFS[:, None], stake), stake, target) @ mass
     # Interpolation needs strictly rising values.
     spending = np.maximum.accumulate(-growth) + np.arange(len(_CUTOFFS)) * 1e-12
-    cutoff = np.exp(np.interp(surplus / (HORIZON * rounds), spending, np.log(_CUTOFFS)))
+    cutoff = np.exp(np.interp(surplus / horizon, spending, np.log(_CUTOFFS)))
     rate = _probe_rates(error, cutoff, stake)
     cost = error * target - _growth(error, rate, stake, target) / stake
     return rate, 1 - rate - cost / cutoff

@@ -35,10 +35,11 @@ def read_state(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a saved dispatcher: it is not JSON ({error}).") from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{path} is not a saved dispatcher: its format is not {FORMAT!r}.")
-    if record.get("version") != VERSION:
+    if (version := record.get("version")) != VERSION:
+        newer = isinstance(version, int) and version > VERSION
         raise InputError(
-            f"{path} has state version {record.get('version')!r}, but this release reads version "
-            f"{VERSION}. Upgrade verifier-ledger."
+            f"{path} has state version {version!r}, but this release reads version {VERSION}. "
+            + ("Upgrade verifier-ledger." if newer else "It was changed after it was saved.")
         )
     state = record.get("state")
     if not isinstance(state, dict) or record.get("sha256") != _checksum(state):

@@ -14,7 +14,7 @@ from verifier_ledger.dispatch.rule import ACCEPT, REJECT
 Array = NDArray[np.float64]
 
 STAKES = 2.0 ** -np.arange(10)
-PRIOR = np.array([1, 8, 30, 36, 16, 4, 2, 1, 1, 1]) / 100
+PRIOR = np.array([5, 23, 36, 22, 7, 3, 1, 1, 1, 1]) / 100
 
 BAD, GOOD = 0, 1  # the classes, and the outcomes of a check
 UNCHECKED, PENDING = 2, 3  # the other outcomes of a round
