@@ -3,31 +3,42 @@
 Each stream is the population. A trial draws its problems with replacement into a log, labels
 scores below the median ten times as often as the rest, and asks whether the intervals hold the
 population's pass rate and the dispatcher's mean saving on fully labelled logs of that size.
+Where a problem has hundreds of samples, the unit drawn is a block of five scored together.
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import verifier_ledger as vl
+from verifier_ledger.savings.estimate import dispatchers
 
-STREAMS = ("math_prm", "hotpotqa_judge", "gsm8k_agreement", "mmlupro_prm")
-ROWS, TARGET = 3000, 0.05
+# Each stream, with its rows to a unit. The last four played no part in choosing the label model.
+STREAMS = {
+    "math_prm": 1,
+    "hotpotqa_judge": 1,
+    "gsm8k_agreement": 4,
+    "mmlupro_prm": 1,
+    "gsm8k_judge": 1,
+    "aime_agreement": 5,
+    "gpqa_diamond_agreement": 5,
+    "math500_agreement": 5,
+}
+ROWS, TARGET, TRUTH_RUNS = 3000, 0.05, 80
 
 
-def draw_log(stream: pd.DataFrame, random: np.random.Generator) -> dict[str, np.ndarray]:
-    """Draw whole problems. In these streams every problem has the same number of rows."""
-    problems = stream["problem_id"].nunique()
-    size = len(stream) // problems
-    drawn = random.integers(problems, size=ROWS // size)
+def draw_log(stream: pd.DataFrame, size: int, random: np.random.Generator) -> dict[str, Any]:
+    """Draw whole units, each of `size` consecutive rows."""
+    drawn = random.integers(len(stream) // size, size=ROWS // size)
     rows = (drawn[:, None] * size + np.arange(size)).ravel()
     weak, strong = (stream[column].to_numpy()[rows] for column in ("weak", "strong"))
     return {"weak": weak, "strong": strong, "groups": np.arange(len(rows)) // size}
 
 
-def hide_labels(log: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
+def hide_labels(log: dict[str, Any], random: np.random.Generator) -> dict[str, Any]:
     chance = np.where(log["weak"] < np.median(log["weak"]), 0.5, 0.05)
     strong = np.where(random.random(len(chance)) < chance, log["strong"], np.nan)
     return log | {"strong": strong, "label_probability": chance}
@@ -38,22 +49,23 @@ def holds(intervals: list[tuple[float, float]], truths: float | list[float]) -> 
     return f"{np.mean((low <= truths) & (truths <= high)):.1%} | {np.mean(high - low):.3f}"
 
 
-def study(stream: pd.DataFrame, rate_trials: int, saving_trials: int) -> str:
+def study(stream: pd.DataFrame, size: int, rate_trials: int, saving_trials: int) -> str:
     random = np.random.default_rng(0)
     truth = stream["strong"].mean()
     rates = [
-        vl.estimate_pass_rate(**hide_labels(draw_log(stream, random), random))
+        vl.estimate_pass_rate(**hide_labels(draw_log(stream, size, random), random))
         for _ in range(rate_trials)
     ]
-    targets = {"alpha": TARGET, "beta": TARGET}
-    full = pd.concat(
-        vl.estimate_saving(**draw_log(stream, random), **targets, draws=5, seed=seed).options
-        for seed in range(16)
-    )
-    true_saving = full.groupby("option")["saving"].mean()
+    true_saving = dict.fromkeys(dispatchers(TARGET, TARGET), 0.0)
+    for seed in range(TRUTH_RUNS):
+        log = draw_log(stream, size, random)
+        for name, make in dispatchers(TARGET, TARGET).items():
+            run = vl.replay(make(seed=seed), log["weak"], log["strong"])
+            true_saving[name] += (1 - run.strong_rate) / TRUTH_RUNS
+    logs = (hide_labels(draw_log(stream, size, random), random) for _ in range(saving_trials))
     savings = [
-        vl.estimate_saving(**hide_labels(draw_log(stream, random), random), **targets, seed=seed)
-        for seed in range(saving_trials)
+        vl.estimate_saving(**log, alpha=TARGET, beta=TARGET, seed=seed)
+        for seed, log in enumerate(logs)
     ]
     truths = [true_saving[saving.dispatcher] for saving in savings]
     bias = np.mean([saving.saving for saving in savings]) - np.mean(truths)
@@ -78,8 +90,7 @@ def main() -> None:
     )
     for name in options.streams:
         stream = pd.read_csv(options.sources / "weak-strong" / f"{name}.csv.gz")
-        stream = stream.sort_values("problem_id", kind="stable")
-        row = study(stream, options.rate_trials, options.saving_trials)
+        row = study(stream, STREAMS[name], options.rate_trials, options.saving_trials)
         print(f"| `{name}` | {row} |", flush=True)
 
 

@@ -30,9 +30,18 @@ def test_streams_keep_the_order_and_whole_problems():
     weak = np.linspace(0, 1, 300)
     log = weighted_log(weak, weak > 0.5, None, False, np.arange(300) // 3)
     scores, labels = next(plausible_streams(log, 600, np.random.default_rng(0)))
+    first, second = scores.reshape(2, 300)
     copies = np.bincount(np.searchsorted(weak, scores), minlength=300).reshape(-1, 3)
-    assert len(scores) == 600 and (np.diff(scores) >= 0).all()
+    assert (first == second).all() and (np.diff(first) >= 0).all()
     assert (copies == copies[:, :1]).all() and (labels == (scores > 0.5)).all()
+
+
+def test_lost_labels_are_drawn_like_those_that_came():
+    weak, good = stream(3000, 0.3)
+    lost = np.arange(3000) % 2 == 0
+    log = weighted_log(weak, np.where(lost, np.nan, good), None, False, None, lost)
+    for scores, labels in islice(plausible_streams(log, 3000, np.random.default_rng(0)), 5):
+        assert labels[scores > 0.9].mean() > 0.93 and labels[scores < 0.1].mean() < 0.07
 
 
 def test_a_partly_labelled_log_forecasts_a_real_run_and_prices_it():

@@ -110,3 +110,16 @@ def test_labels_lost_only_on_bad_rows_widen_the_interval_to_the_truth():
     strong[1:2000:2] = np.nan
     rate = vl.estimate_pass_rate(np.full(20_000, 0.5), strong, label_probability=np.ones(20_000))
     assert covers(rate, 0.5) and "1,000 lost labels" in rate.sentence
+
+
+def test_coverage_when_probes_time_out_only_on_bad_rows():
+    random, covered, unaware = np.random.default_rng(4), 0, 0
+    for _ in range(TRIALS):
+        weak = random.random(3000)
+        chance = np.where(weak < 0.2, 1, 0.3)
+        strong = hide(random.random(3000) < weak, chance, random)
+        lost = (strong == 0) & (chance < 1) & (random.random(3000) < 0.1)
+        log = {"weak": weak, "strong": np.where(lost, np.nan, strong), "label_probability": chance}
+        covered += covers(vl.estimate_pass_rate(**log, abandoned=lost), 0.5)
+        unaware += covers(vl.estimate_pass_rate(**log), 0.5)
+    assert unaware < FEWEST_COVERED <= covered

@@ -32,7 +32,8 @@ USEFUL_SIGNAL = 0.15  # the least that a score must add to what a coin toss skip
 WIDEST_USEFUL_INTERVAL = 0.25
 
 
-def _candidates(alpha: float, beta: float) -> dict[str, Callable[..., Dispatcher]]:
+def dispatchers(alpha: float, beta: float) -> dict[str, Callable[..., Dispatcher]]:
+    """Return the dispatchers that are tried, by name. Each takes a `seed`."""
     targets = f"{alpha:g}, {beta:g}"
     return {f"GuardedDispatcher({targets})": partial(GuardedDispatcher, alpha, beta)} | {
         f"SSV({targets}, step={step}, probe_rate={rate})": partial(
@@ -48,7 +49,7 @@ def _try_options(
     """Return each option's mean outcome, with the guarded dispatcher first and hindsight last."""
     random, rows = np.random.default_rng(seed), []
     for weak, good in islice(plausible_streams(log, horizon, random), draws):
-        for name, make in _candidates(alpha, beta).items():
+        for name, make in dispatchers(alpha, beta).items():
             run = replay(make(seed=int(random.integers(2**31))), weak, good)
             over = run.type_i > alpha or run.type_ii > beta
             rows.append((name, 1 - run.strong_rate, run.type_i, run.type_ii, over))
@@ -119,6 +120,7 @@ def estimate_saving(
     label_probability: ArrayLike | None = None,
     uniformly_labelled: bool = False,
     groups: ArrayLike | None = None,
+    abandoned: ArrayLike | None = None,
     weak_cost: float = 0.0,
     strong_cost: float = 1.0,
     horizon: int | None = None,
@@ -132,7 +134,7 @@ def estimate_saving(
 
     Parameters
     ----------
-    weak, strong, label_probability, uniformly_labelled, groups
+    weak, strong, label_probability, uniformly_labelled, groups, abandoned
         The log in order of arrival, as for `estimate_pass_rate`.
     alpha, beta : float
         The shares of bad candidates that may be accepted, and of good ones that may be rejected.
@@ -160,7 +162,7 @@ def estimate_saving(
     weak_cost = checks.number("weak_cost", weak_cost, 0)
     strong_cost = inputs.positive("strong_cost", strong_cost)
     draws, seed = checks.whole("draws", draws, 5), checks.whole("seed", seed)
-    log = weighted_log(weak, strong, label_probability, uniformly_labelled, groups)
+    log = weighted_log(weak, strong, label_probability, uniformly_labelled, groups, abandoned)
     inputs.labelled_rows(log.weak[log.labelled], log.good[log.labelled], None)  # both classes
     if horizon is None:
         horizon = min(log.weak.size, LONGEST_DEFAULT_HORIZON)

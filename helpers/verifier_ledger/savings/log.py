@@ -18,7 +18,8 @@ MISFIT_SHARE = 0.02  # and the share of rows, since logged probabilities are oft
 class WeightedLog:
     """An unlabelled row has weight 0. `largest_weight` covers unlabelled rows too.
 
-    `lost` counts the rows that were sure to be labelled and are not, as when a check timed out.
+    `lost_weight` is the weight that a row would have had, if it was picked for a label that never
+    came, as when a check timed out. It is 0 on other rows.
     """
 
     weak: Floats
@@ -26,7 +27,7 @@ class WeightedLog:
     weight: Floats
     group: NDArray[np.intp]
     largest_weight: float
-    lost: int
+    lost_weight: Floats
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
@@ -42,21 +43,23 @@ def _with_blanks(name: str, values: ArrayLike) -> Floats:
     return array
 
 
-def _probabilities(given: ArrayLike | None, labelled: NDArray[np.bool_], uniform: bool) -> Floats:
+def _probabilities(given: ArrayLike | None, picked: NDArray[np.bool_], uniform: bool) -> Floats:
     if given is None:
-        if not (uniform or labelled.all()):
+        if not (uniform or picked.all()):
             raise InputError(
-                f"{(~labelled).sum():,} of {labelled.size:,} rows have no strong label, and the "
+                f"{(~picked).sum():,} of {picked.size:,} rows have no strong label, and the "
                 "labelled ones may not be typical. Give label_probability, each row's chance of "
                 "being labelled, or set uniformly_labelled to true if all had the same chance."
             )
-        return np.full(labelled.size, labelled.mean())
+        return np.full(picked.size, picked.mean())
     if uniform:
         raise InputError("Give label_probability or set uniformly_labelled, but not both.")
     chance = _with_blanks("label_probability", given)
-    checks.same_length(strong=labelled, label_probability=chance)
-    if (blank := labelled & np.isnan(chance)).any():
-        raise InputError(f"label_probability[{blank.argmax()}] is missing on a labelled row.")
+    checks.same_length(strong=picked, label_probability=chance)
+    if (blank := picked & np.isnan(chance)).any():
+        raise InputError(
+            f"label_probability[{blank.argmax()}] is missing on a row that was checked."
+        )
     if (never := chance == 0).any():
         raise InputError(
             f"label_probability is 0 on {never.sum():,} rows. Nothing can be inferred about rows "
@@ -66,14 +69,13 @@ def _probabilities(given: ArrayLike | None, labelled: NDArray[np.bool_], uniform
 
 
 def _refuse_misfit(log: WeightedLog) -> None:
-    spread = np.bincount(log.group, log.weight - log.weight.mean())
+    weight = log.weight + log.lost_weight
+    spread = np.bincount(log.group, weight - weight.mean())
     error = np.sqrt(spread @ spread + log.largest_weight**2)
-    if abs(log.weight.sum() + log.lost - log.weak.size) > max(
-        MISFIT_ERRORS * error, MISFIT_SHARE * log.weak.size
-    ):
+    if abs(weight.sum() - weight.size) > max(MISFIT_ERRORS * error, MISFIT_SHARE * weight.size):
         raise InputError(
             f"label_probability does not fit this log: by it, the labelled rows stand for "
-            f"{log.weight.sum():,.0f} rows, but there are {log.weak.size:,}. Keep the unlabelled "
+            f"{weight.sum():,.0f} rows, but there are {weight.size:,}. Keep the unlabelled "
             "rows in the log, and give the chance that each row really had of being labelled."
         )
 
@@ -84,6 +86,7 @@ def weighted_log(
     label_probability: ArrayLike | None,
     uniformly_labelled: bool,
     groups: ArrayLike | None,
+    abandoned: ArrayLike | None = None,
 ) -> WeightedLog:
     """Check a log whose `strong` is NaN where there is no label, and weight its rows."""
     scores, labels = weak_scores(weak), _with_blanks("strong", strong)
@@ -92,12 +95,17 @@ def weighted_log(
     good = checks.binary_labels("strong", np.nan_to_num(labels))
     if not labelled.any():
         raise InputError("No row has a strong label. Run the strong check on a random sample.")
-    chance = _probabilities(label_probability, labelled, uniformly_labelled)
+    picked = labelled
+    if abandoned is not None:
+        given_up = checks.binary_labels("abandoned", abandoned)
+        checks.same_length(weak=scores, abandoned=given_up)
+        picked = labelled | given_up
+    chance = _probabilities(label_probability, picked, uniformly_labelled)
     group = np.arange(scores.size) if groups is None else checks.group_codes(groups, scores.size)
     if np.unique(group[labelled]).size < 2:
         raise InputError("All labels belong to one problem. An interval needs at least two.")
     weight = np.where(labelled, 1 / chance, 0.0)
-    lost = int(((chance == 1) & ~labelled).sum())
+    lost = np.where((picked | (chance == 1)) & ~labelled, 1 / chance, 0.0)
     log = WeightedLog(scores, good, weight, group, float(1 / np.nanmin(chance)), lost)
     _refuse_misfit(log)
     return log

@@ -1,6 +1,6 @@
 """The true pass rate from few strong labels and many weak scores: prediction-powered inference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ class PassRate(Result):
     rows, labels : int
         The rows in the log, and those with a strong label.
     lost : int
-        Rows with no label though their chance of one was 1. The interval allows them any labels.
+        Rows that were picked for a label and have none. The interval allows them any labels.
     """
 
     estimate: float
@@ -39,15 +39,19 @@ class PassRate(Result):
     def sentence(self) -> str:
         """The result in words that a reader can quote."""
         low, high = self.interval
-        lost = f", allowing for {self.lost:,} lost labels" if self.lost else ""
+        labels = "label" if self.lost == 1 else "labels"
+        lost = f", allowing for {self.lost:,} lost {labels}" if self.lost else ""
         return (
             f"The true pass rate is {self.estimate:.1%} (95% interval {low:.1%} to {high:.1%}), "
             f"from {self.labels:,} strong labels on {self.rows:,} rows{lost}."
         )
 
 
-def pass_rate_of(log: WeightedLog) -> PassRate:
-    """Correct the weighted mean of the labels by the error that the same weights make on `weak`."""
+def _predict(log: WeightedLog) -> tuple[float, float, float]:
+    """Correct the weighted mean of the labels by the error that the same weights make on `weak`.
+
+    Return the low end of the interval, the estimate and the high end.
+    """
     share = log.weight / log.weight.sum()
     rate, weighted_weak = share @ log.good, share @ log.weak
     # Each group's part in the error of the weighted labels, and in that of the weighted scores.
@@ -66,15 +70,24 @@ def pass_rate_of(log: WeightedLog) -> PassRate:
     heaviest = max(log.largest_weight / log.weight.sum(), np.bincount(log.group, share).max())
     variance = error @ error * labelled_groups / (labelled_groups - 1) + (2 * heaviest) ** 2
     margin = float(quantile * np.sqrt(variance))
-    lost = log.lost / log.weak.size  # these rows may be all bad, or all good
-    low, high = (1 - lost) * (estimate - margin), (1 - lost) * (estimate + margin) + lost
+    return max(estimate - margin, 0.0), estimate, min(estimate + margin, 1.0)
+
+
+def pass_rate_of(log: WeightedLog) -> PassRate:
+    """Estimate from the labels that came, and allow the lost ones to be all bad or all good."""
+    low, estimate, high = _predict(log)
+    lost = log.lost_weight > 0
+    if lost.any():
+        all_bad = replace(log, weight=log.weight + log.lost_weight)
+        low = min(low, _predict(all_bad)[0])
+        high = max(high, _predict(replace(all_bad, good=log.good | lost))[2])
     return PassRate(
         estimate=estimate,
-        interval=(max(low, 0.0), min(high, 1.0)),
+        interval=(low, high),
         labelled_only=float(log.good[log.labelled].mean()),
         rows=log.weak.size,
         labels=int(log.labelled.sum()),
-        lost=log.lost,
+        lost=int(lost.sum()),
     )
 
 
@@ -85,6 +98,7 @@ def estimate_pass_rate(
     label_probability: ArrayLike | None = None,
     uniformly_labelled: bool = False,
     groups: ArrayLike | None = None,
+    abandoned: ArrayLike | None = None,
 ) -> PassRate:
     """Estimate the share of candidates that the strong check would pass.
 
@@ -95,11 +109,14 @@ def estimate_pass_rate(
     strong : array_like
         1 for good, 0 for bad, and NaN where the row has no label.
     label_probability : array_like, optional
-        Each row's chance of being labelled. It may be NaN on unlabelled rows.
+        Each row's chance of being labelled. It may be NaN on unlabelled rows, but the interval then
+        cannot allow for a kind of row that had a very small chance and got no label.
     uniformly_labelled : bool
         Your word that every row had the same chance, in place of `label_probability`.
     groups : array_like, optional
         The problem of each row. Rows of one problem are not treated as independent.
+    abandoned : array_like, optional
+        True on rows that were sent to the strong check and got no label, as after a time-out.
 
     Returns
     -------
@@ -117,4 +134,5 @@ def estimate_pass_rate(
     >>> round(rate.estimate, 1), round(rate.labelled_only, 1)
     (0.5, 0.3)
     """
-    return pass_rate_of(weighted_log(weak, strong, label_probability, uniformly_labelled, groups))
+    log = weighted_log(weak, strong, label_probability, uniformly_labelled, groups, abandoned)
+    return pass_rate_of(log)

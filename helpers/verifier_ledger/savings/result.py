@@ -67,6 +67,7 @@ class Saving(Result):
         risk = f"; {over:.0%} of its runs end over a target" if over else ""
         return (
             f"Over {self.horizon:,} candidates like these, {self.dispatcher} would skip "
-            f"{self.saving:.1%} of the strong checks (95% interval {low:.1%} to {high:.1%}), a "
-            f"net saving of {money} ({least} to {most}) per 1,000 candidates{loss}{risk}{cause}."
+            f"{self.saving:.1%} of the strong checks (approximate 95% interval {low:.1%} to "
+            f"{high:.1%}), a net saving of {money} ({least} to {most}) per 1,000 "
+            f"candidates{loss}{risk}{cause}."
         )
