@@ -171,3 +171,9 @@ def test_limits_apply_to_the_unpacked_table(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_ROWS", 1999)
     with pytest.raises(InputError, match="1,999 lines"):
         tables.read_paired(tmp_path / "t.parquet")
+
+
+def test_a_dispatchers_abandoned_rounds_are_marked_in_arrival_order(save):
+    log = "weak,strong,label_probability,round,verdict,log_version\n"
+    log += "0.9,1,1,2,accept,1\n0.5,,1,1,abandoned,1\n"
+    assert tables.read_dispatch(save(log))["abandoned"].tolist() == [True, False]

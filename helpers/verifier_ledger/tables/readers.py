@@ -129,6 +129,7 @@ def read_dispatch(path: StrPath, *, columns: Mapping[str, str] | None = None) ->
         ``weak`` in [0, 1] and ``strong`` (1, 0, or NaN where unlabelled), and ``problem_id``
         and ``label_probability`` if the file has them. The probability is positive on every
         labelled row, and may be NaN on the rest. ``attrs["notes"]`` lists whatever was skipped.
+        A dispatcher's own log also gives ``abandoned``.
 
     Raises
     ------
@@ -202,7 +203,11 @@ def read_verifiers(path: StrPath, *, columns: Mapping[str, str] | None = None) -
 def _in_arrival_order(log: pd.DataFrame, path: StrPath) -> pd.DataFrame:
     """A dispatcher logs a round when its label comes, which may be after later rounds."""
     # Read apart, because in other people's tables a `round` may mean anything.
-    rounds = _collect(path, [Column("round", _AMOUNT)], None).finish()["round"]
+    own = _collect(path, [Column("round", _AMOUNT), Column("verdict", required=False)], None)
+    settled = own.finish()
+    rounds = settled["round"]
+    if "verdict" in settled:
+        log["abandoned"] = settled["verdict"] == "abandoned"
     if not rounds.is_unique:
         log.attrs["notes"].append("Round numbers repeat, so the rows keep the file's order.")
     elif not rounds.is_monotonic_increasing:
