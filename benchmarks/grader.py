@@ -3,6 +3,7 @@
 Both are timed as whole commands. EvalPlus has no sandbox, so it runs under bubblewrap here.
 """
 
+import compileall
 import gzip
 import json
 import os
@@ -11,10 +12,12 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median_low
 
 import click
 
 from verifier_ledger.grading import Grader, read_tasks
+from verifier_ledger.layout import PACKAGE
 from verifier_ledger.recorded.programs import TIMEOUT, load_programs
 from verifier_ledger.recording import programs_sources as public
 from verifier_ledger.recording.options import sources_option
@@ -22,6 +25,7 @@ from verifier_ledger.storage import cache_dir
 
 WORKERS = 2
 STRIDE = 20
+SHORT_SECONDS, REPEATS = 30, 5  # A run this short for EvalPlus is noisy, so it is repeated.
 # What `evalplus.evaluate` imports. The rest of its requirements serve generation.
 EVALPLUS_NEEDS = (
     "appdirs datasets fire multipledispatch numpy psutil rich tempdir termcolor tqdm "
@@ -111,9 +115,12 @@ def compare(python, task_file, samples, details):
         tasks = read_tasks(folder / "tasks.jsonl")
         with Grader(tasks) as grader:
             grader.grade((task_id, "") for task_id in tasks)
-        theirs = run_evalplus(python, folder, EVALPLUS_RUN.format(workers=WORKERS, details=details))
-        ours = run_ours(folder, details)
-        return theirs, ours, count_agreements(folder)
+        script, theirs, ours = EVALPLUS_RUN.format(workers=WORKERS, details=details), [], []
+        while not theirs or (theirs[0][0] < SHORT_SECONDS and len(theirs) < REPEATS):
+            (folder / "samples_eval_results.json").unlink(missing_ok=True)
+            theirs.append(run_evalplus(python, folder, script))
+            ours.append(run_ours(folder, details))
+        return median_low(theirs), median_low(ours), count_agreements(folder)
 
 
 def workloads(sources):
@@ -137,6 +144,7 @@ def workloads(sources):
 @click.option("--evalplus", help="A Python that has EvalPlus.  [default: install one in the cache]")
 def main(sources, evalplus):
     python = evalplus or install_evalplus()
+    compileall.compile_dir(PACKAGE, quiet=1)  # as pip did for EvalPlus
     task_file = public.mbpp_task_file(sources)
     print("| Programs | Samples | Mode | EvalPlus, s (CPU) | Ours, s (CPU) | Speed-up | Agree |")
     print("|---|--:|---|--:|--:|--:|--:|")

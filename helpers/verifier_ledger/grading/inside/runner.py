@@ -1,11 +1,13 @@
 """Running one program on its tests, in a process that is thrown away afterwards."""
 
+import functools
 import marshal
 import os
 import random
 from collections.abc import Callable
 from signal import ITIMER_PROF, setitimer
 from time import thread_time
+from types import CodeType
 from typing import Any
 
 from .outputs import VIEWS, digest, numbers, preview, shorten
@@ -28,13 +30,18 @@ def run(job: Job, channel: int) -> None:
             seconds_left -= _test(job, channel, function, arguments, min(seconds, seconds_left))
 
 
+@functools.cache
+def _compile(program: str) -> CodeType:
+    return compile(program, "<program>", "exec")
+
+
 def _load(job: Job, channel: int) -> Callable[..., Any] | None:
     setitimer(ITIMER_PROF, job.load_seconds)
     start = thread_time()
     random.seed(0)
     names: dict[str, Any] = {}
     try:
-        exec(compile(job.program, "<program>", "exec"), names)
+        exec(_compile(job.program), names)
         if not callable(names.get(job.entry_point)):
             raise NameError(f"the program defines no function {job.entry_point}")
     except BaseException as error:

@@ -7,6 +7,7 @@ that it inherits.
 import contextlib
 import gc
 import importlib
+import io
 import marshal
 import os
 import resource
@@ -34,6 +35,7 @@ def serve() -> None:
     for stream in (0, 1, 2):
         os.dup2(nowhere, stream)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _warm_up(nowhere)
     gc.freeze()
     gc.set_threshold(50_000)
     control.sendall(READY)
@@ -54,9 +56,16 @@ def serve() -> None:
         control.sendall(EXIT_STATUS.pack(os.waitpid(child, 0)[1]))
 
 
+def _warm_up(channel: int) -> None:
+    """Let Python specialise the runner's code here, so that each job does not pay for it again."""
+    tests = [(marshal.dumps((value,)), 1.0) for value in (1, True, 0.5, "a", [(1, 2.0)], {1: 2})]
+    run(Job("def f(x): return x", "f", "value", True, False, 0, 1.0, [(1.0, tests)] * 10), channel)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def _work(job_pipe: int, channel: int, confine: Callable[[], None] | None) -> None:
-    with os.fdopen(job_pipe, "rb") as file:
-        job = Job(*marshal.loads(file.read()))
+    with io.FileIO(job_pipe) as file:
+        job = Job(*marshal.loads(file.readall()))
     limits = {
         resource.RLIMIT_AS: job.memory_bytes,
         resource.RLIMIT_STACK: job.memory_bytes,

@@ -58,6 +58,10 @@ _FIRST_X32_CALL = 0x40000000
 _SET_DUMPABLE, _SET_SECCOMP, _SET_NO_NEW_PRIVS, _FILTER_MODE = 4, 22, 38, 2
 
 
+class _Program(ctypes.Structure):
+    _fields_ = (("rows", ctypes.c_ushort), ("code", ctypes.c_char_p))
+
+
 def _instructions(column: int, architecture: int) -> list[tuple[int, int, int, int]]:
     """Return the filter as rows of (operation, jump if true, jump if false, operand)."""
     denied = [number for row in _DENIED.values() if (number := row[column]) is not None]
@@ -87,10 +91,10 @@ def prepare_filter() -> Callable[[], None] | None:
     prctl(_SET_DUMPABLE, 0)
     prctl(_SET_NO_NEW_PRIVS, 1)
     rows = _instructions(*_MACHINES[os.uname().machine])
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
+    code = b"".join(struct.pack("HBBI", *row) for row in rows)
+    program = _Program(len(rows), code)
 
     def confine() -> None:
-        program = ctypes.create_string_buffer(struct.pack("HP", len(rows), ctypes.addressof(code)))
         prctl(_SET_SECCOMP, _FILTER_MODE, ctypes.addressof(program))
 
     return confine
