@@ -23,3 +23,8 @@ def cache_dir(name: str) -> Path:
     folder = Path(os.environ.get("VERIFIER_LEDGER_CACHE") or user_cache_path("verifier-ledger"))
     (folder / name).mkdir(parents=True, exist_ok=True)
     return folder / name
+
+
+def would_overwrite(output: Path, *inputs: Path) -> bool:
+    """Return whether `output` is one of the existing `inputs`, under any name."""
+    return output.exists() and any(map(output.samefile, inputs))

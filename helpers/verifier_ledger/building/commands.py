@@ -17,7 +17,7 @@ from verifier_ledger.layout import (
     shipped_book,
     source_files,
 )
-from verifier_ledger.storage import write_atomically
+from verifier_ledger.storage import would_overwrite, write_atomically
 
 KINDS = ("certificate", "residual", "paired", "dispatch", "verifiers")
 
@@ -111,7 +111,7 @@ def check(
     """
     out = out or Path("outputs") / kind
     earlier = [out / "report.html", out / RESULTS]
-    if any(path.exists() and path.samefile(data) for path in earlier):
+    if any(would_overwrite(path, data) for path in earlier):
         raise InputError(f"The report would overwrite {data}. Choose another --out.")
     for path in earlier:
         path.unlink(missing_ok=True)

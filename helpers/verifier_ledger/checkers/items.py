@@ -7,7 +7,7 @@ from pathlib import Path
 
 from verifier_ledger.errors import InputError
 from verifier_ledger.tables import open_text
-from verifier_ledger.tables.records import json_lines, parse_json
+from verifier_ledger.tables.records import json_items, json_lines
 
 KINDS = ("lean", "answer", "prose")
 LABELS = ("good", "bad")
@@ -79,11 +79,7 @@ def read_items(path: str | Path) -> list[Item]:
     with open_text(path) as stream:
         is_array = stream.read(4096).lstrip().startswith("[")
         stream.seek(0)
-        records = (
-            enumerate(parse_json(stream.read(), str(path)), 1)
-            if is_array
-            else json_lines(stream, str(path), [])
-        )
+        records = json_items(stream, str(path)) if is_array else json_lines(stream, str(path), [])
         place = "record" if is_array else "line"
         for number, record in records:
             try:

@@ -13,7 +13,7 @@ from verifier_ledger.errors import InputError
 from verifier_ledger.grading import Grader, Limits, Verdict, read_samples, read_tasks
 from verifier_ledger.grading.options import cluster_option, sandbox_option, workers_option
 from verifier_ledger.grading.sandbox import refuse_if_visible
-from verifier_ledger.storage import write_atomically
+from verifier_ledger.storage import would_overwrite, write_atomically
 
 _FIELDS = ("task_id", "base_status", "plus_status", "base_bits", "plus_bits", "load_error")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -56,7 +56,7 @@ def command(
 
     After an interruption, the same command carries on where it stopped.
     """
-    if out.exists() and (out.samefile(samples) or out.samefile(tasks)):
+    if would_overwrite(out, samples, tasks):
         raise InputError(f"--out would overwrite the input {out}.")
     if sandbox:
         refuse_if_visible(tasks)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from verifier_ledger.grading.execution import Execution
 from verifier_ledger.grading.inside.protocol import Job
-from verifier_ledger.grading.oracles import all_close, is_root, oracle_of
+from verifier_ledger.grading.oracles import Oracle, all_close, is_root, oracle_of
 from verifier_ledger.grading.process import RETURNED, TIMED_OUT, Report
 from verifier_ledger.grading.references import Reference
 from verifier_ledger.grading.sandbox import Sandbox
@@ -37,11 +37,12 @@ def grade_program(
     program: str,
 ) -> Verdict:
     """Run `program` on both suites of `task`."""
+    oracle = oracle_of(task)
     job = Job(
         program=program,
         entry_point=task.entry_point,
-        view=oracle_of(task).view,
-        numbers=oracle_of(task).is_root or any(reference.tolerances),
+        view=oracle.view,
+        numbers=oracle.is_root or any(reference.tolerances),
         previews=mode.previews,
         memory_bytes=int(mode.limits.memory_gib * 2**30),
         load_seconds=_LOAD_FACTOR * mode.limits.test_seconds,
@@ -52,15 +53,17 @@ def grade_program(
         for arguments, seconds in zip(task.inputs, reference.seconds, strict=True)
     ]
     with closing(Execution(sandbox, offer, job, tests, mode.limits)) as execution:
-        return _Grading(execution, task, reference, mode).run()
+        return _Grading(execution, task, oracle, reference, mode).run()
 
 
 class _Grading:
     """One program's way through its suites."""
 
-    def __init__(self, execution: Execution, task: Task, reference: Reference, mode: Mode) -> None:
+    def __init__(
+        self, execution: Execution, task: Task, oracle: Oracle, reference: Reference, mode: Mode
+    ) -> None:
         self.execution, self.task, self.reference, self.mode = execution, task, reference, mode
-        self.oracle = oracle_of(task)
+        self.oracle = oracle
         self.bits = [NOT_RUN] * task.n_tests
         self.reports = [Report("not run")] * task.n_tests
         self.failed_load: Report | None = None

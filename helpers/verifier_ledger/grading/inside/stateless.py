@@ -13,7 +13,7 @@ _WRITERS = frozenset({"setattr", "delattr", "methodcaller", "update_wrapper", "w
 
 
 def is_stateless(program: str) -> bool:
-    """Return whether `program` plainly keeps nothing between calls. In doubt, it does.
+    """Return whether `program` plainly keeps nothing between calls. Any doubt gives False.
 
     >>> is_stateless("import math\\ndef f(x, base=2): return math.log(x, base)")
     True

@@ -13,6 +13,7 @@ from verifier_ledger.models.options import SHIPPED_MODEL, ModelOptions, model_op
 from verifier_ledger.recording.options import out_option
 from verifier_ledger.recording.osverify.relabel import relabel
 from verifier_ledger.recording.osverify.study import record
+from verifier_ledger.storage import would_overwrite
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -44,7 +45,7 @@ def command(
     source = items or current_book() / "data" / "osverify" / "items.jsonl"
     given = read_items(source)
     if labelled is not None:
-        if labelled.exists() and labelled.samefile(source):
+        if would_overwrite(labelled, source):
             raise InputError(f"--relabel would overwrite {source}. Name another file.")
         relabel(given, labelled, shlex.split(lean) or ["lean"], model_options.timeout)
         return
